@@ -1,0 +1,26 @@
+"""Policy evaluation on large sparse Markov chains, with a proven error.
+
+The names in ``__all__`` are the public interface. Everything else may change.
+"""
+
+from sparsepe import gallery
+from sparsepe._core.errors import ConvergenceError, ModelError
+from sparsepe.exact.average import average_cost
+from sparsepe.exact.evaluation import evaluate, evaluate_many, occupancy, resolvent
+from sparsepe.exact.stationary import stationary_distribution
+from sparsepe.models.chain import Chain
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Chain",
+    "ConvergenceError",
+    "ModelError",
+    "average_cost",
+    "evaluate",
+    "evaluate_many",
+    "gallery",
+    "occupancy",
+    "resolvent",
+    "stationary_distribution",
+]

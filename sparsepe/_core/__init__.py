@@ -1,0 +1,1 @@
+"""Errors, progress, compilation and threads: what every layer uses."""

@@ -1,0 +1,62 @@
+"""Names for array types.
+
+The compiler reads these names from a kernel's annotations. An ``Out`` array may be written to.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
+Mask: TypeAlias = NDArray[np.bool_]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+# Unsigned indices spare compiled code a test for negative ones on every access.
+Indices: TypeAlias = NDArray[np.uint32]
+Index: TypeAlias = int
+Table: TypeAlias = Floats
+
+OutFloats: TypeAlias = Floats
+OutSingles: TypeAlias = Singles
+OutMask: TypeAlias = Mask
+OutIndices: TypeAlias = Indices
+OutTable: TypeAlias = Floats
+
+Sparse: TypeAlias = Any  # A SciPy CSR array with 32-bit indices; SciPy ships no types.
+
+ROUNDOFF = 2.0**-53
+# Rounds a bound outwards: it covers a sum of 2**31 terms and the few operations after it.
+OUTWARD = 1 + 2.0**-20
+
+
+def csr_parts(matrix: Sparse) -> tuple[Indices, Indices, Any]:
+    """The three arrays of a CSR matrix, as kernels take them."""
+    return matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
+
+
+def row_of_entry(matrix: Sparse) -> Integers:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def row_sums(matrix: Sparse) -> Floats:
+    """The sum of each row."""
+    return np.asarray(matrix @ np.ones(matrix.shape[1]))
+
+
+def with_entries(matrix: Sparse, entries: NDArray[Any]) -> Sparse:
+    """Other entries on the same pattern, which is shared and not copied."""
+    return type(matrix)((entries, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
+    """``diag(factors) @ matrix``, on the same pattern."""
+    entries = np.repeat(factors, np.diff(matrix.indptr))
+    entries *= matrix.data
+    return with_entries(matrix, entries)
+
+
+def largest(vector: Floats) -> float:
+    """The sup-norm, with no temporary array; NaN if any entry is."""
+    return float(np.maximum(vector.max(initial=0.0), -vector.min(initial=0.0)))

@@ -1,0 +1,103 @@
+"""Numba kernels that compile together, once, and only when a problem is large enough.
+
+A kernel has one signature, read from its annotations, so no later input causes a new compilation.
+"""
+
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Up to this many array elements, running a kernel as Python beats loading the compiler.
+INTERPRETED = 2_000
+
+_kernels: list["Kernel[..., Any]"] = []
+_helpers: list[Callable[..., Any]] = []
+_lock = threading.Lock()
+
+
+class Kernel(Generic[Arguments, Returned]):
+    """A loop over arrays, which releases the GIL once compiled."""
+
+    def __init__(self, function: Callable[Arguments, Returned], *, fused: bool = True) -> None:
+        self.function = function
+        self.fused = fused
+        self.layer = function.__module__.rpartition(".")[0]
+        self.compiled: Callable[Arguments, Returned] | None = None
+        _kernels.append(self)
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        if self.compiled is None:
+            if max(arg.size for arg in args if isinstance(arg, np.ndarray)) <= INTERPRETED:
+                with np.errstate(all="ignore"):
+                    return self.function(*args, **kwargs)
+            compile_layer(self.layer)
+        assert self.compiled is not None
+        return self.compiled(*args, **kwargs)
+
+
+def strict_kernel(function: Callable[Arguments, Returned]) -> Kernel[Arguments, Returned]:
+    """A kernel that rounds every operation as written, as proofs about rounding require."""
+    return Kernel(function, fused=False)
+
+
+def helper(function: Function) -> Function:
+    """Let kernels of the same file call this function."""
+    _helpers.append(function)
+    return function
+
+
+def compile_layer(layer: str) -> None:
+    """Load all kernels of one subpackage from the disk cache, compiling those it lacks."""
+    import numba
+    from numba.core import event
+    from numba.extending import register_jitable
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, event: object) -> None:
+            if not self.given:
+                print("sparsepe: compiling its kernels, which happens once.", file=sys.stderr)
+            self.given = True
+
+        def on_end(self, event: object) -> None:
+            pass
+
+    with _lock, event.install_listener("numba:compile", Notice()):
+        while _helpers:
+            register_jitable(_helpers.pop())
+        for kernel in _kernels:
+            if kernel.layer == layer and kernel.compiled is None:
+                kernel.compiled = numba.njit(
+                    _signature(kernel.function),
+                    cache=True,
+                    nogil=True,
+                    error_model="numpy",
+                    fastmath={"contract"} if kernel.fused else False,
+                    no_cfunc_wrapper=True,
+                )(kernel.function)
+
+
+def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
+    from numba import types
+
+    known = {"Index": types.uint32, "int": types.int64, "float": types.float64}
+    known["bool"] = types.boolean
+    for name, element, dimensions in (
+        ("Floats", types.float64, 1),
+        ("Singles", types.float32, 1),
+        ("Indices", types.uint32, 1),
+        ("Mask", types.boolean, 1),
+        ("Table", types.float64, 2),
+    ):
+        known[name] = types.Array(element, dimensions, "C", readonly=True)
+        known["Out" + name] = types.Array(element, dimensions, "C")
+    return tuple(known[p.annotation] for p in inspect.signature(function).parameters.values())

@@ -1,0 +1,70 @@
+"""Run a kernel on ranges of rows, a range to a thread.
+
+Python's own threads do this safely after a fork and from several callers at once, which Numba's
+threading layers do not all promise, and they add nothing to the time of compilation.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Returned = TypeVar("Returned")
+
+SMALLEST_RANGE = 20_000  # Waking a thread costs about as much as this many rows.
+MOST_THREADS = 8  # Sparse products saturate the memory bus well before this.
+
+
+@cache
+def thread_count() -> int:
+    """``NUMBA_NUM_THREADS`` if set, and otherwise the cores that this process may use."""
+    if setting := os.environ.get("NUMBA_NUM_THREADS"):
+        return max(1, int(setting))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, thread_count() - 1), "sparsepe")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def ranges(rows: int, *, weight: int = 1) -> list[tuple[int, int]]:
+    """Split rows evenly among threads. A row costs ``weight`` times a typical one."""
+    count = max(1, min(thread_count(), rows, rows * weight // SMALLEST_RANGE))
+    return list(pairwise(rows * part // count for part in range(count + 1)))
+
+
+def each(function: Callable[[Item], Returned], items: Sequence[Item]) -> list[Returned]:
+    """Map a function over items in parallel. It must not itself use the pool."""
+    others = [_pool().submit(function, item) for item in items[1:]]
+    return [function(items[0]), *(other.result() for other in others)]
+
+
+def spread(
+    kernel: Callable[..., Returned], rows: int, *args: Any, weight: int = 1
+) -> list[Returned]:
+    """Call ``kernel(start, stop, *args)`` on each range of rows."""
+    return each(lambda span: kernel(*span, *args), ranges(rows, weight=weight))
+
+
+def interruptible(function: Callable[[], Returned]) -> Returned:
+    """Run one long library call aside, so that Ctrl-C still reaches the caller."""
+    outcome: Future[Returned] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()

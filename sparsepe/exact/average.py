@@ -1,0 +1,138 @@
+"""The long-run average cost."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats, largest
+from sparsepe._core.progress import progress
+from sparsepe.exact.classes import Classes
+from sparsepe.exact.evaluation import require_chain
+from sparsepe.exact.results import AverageCost, Effort, check_tolerances, proven
+from sparsepe.linalg import binary_unit
+from sparsepe.models.chain import Chain
+
+MOST_PASSES = 12
+ZERO_GAIN = 64 * ROUNDOFF  # Relative to the costs, a gain this small is zero up to rounding.
+
+
+def average_cost(
+    chain: Chain, *, rtol: float = 1e-8, atol: float = 0.0, method: str = "auto"
+) -> AverageCost:
+    """The long-run cost a unit of time, from each state. The discount plays no part.
+
+    The chain may be periodic and have several recurrent classes. Terminal states absorb at no cost.
+    The result has ``error_bound <= max(rtol max|gain|, atol)``, except that a gain which is zero to
+    within the rounding of the costs is returned with a bound of that size.
+
+    Examples
+    --------
+    >>> average_cost(Chain([[1, 0, 0], [0.25, 0.5, 0.25], [0, 0, 1]], [1, 0, 3])).gain
+    array([1., 2., 3.])
+    """
+    require_chain(chain)
+    check_tolerances(rtol, atol)
+    effort = Effort(chain, method)
+    with progress("Finding the average cost"):
+        gain, relative, bound = gain_and_relative_values(chain, rtol, atol, effort)
+    result = AverageCost(gain, relative, **effort.fields(bound))
+    return proven(result, largest(gain), rtol, atol_for_zero(gain, bound, chain.cost, atol))
+
+
+def atol_for_zero(gain: Floats, bound: float, cost: Floats, atol: float) -> float:
+    """Zero has no relative error, so a gain that may be zero is held to the rounding of the costs."""
+    return max(atol, ZERO_GAIN * largest(cost)) if largest(gain) <= bound else atol
+
+
+def gain_and_relative_values(
+    chain: Chain, rtol: float, atol: float, effort: Effort
+) -> tuple[Floats, Floats, float]:
+    """The gain, the relative values, and a bound for the gain that may miss the tolerance."""
+    classes, unit = Classes(chain), binary_unit(largest(chain.cost))
+    cost = np.where(chain._ended, 0.0, chain.cost) / unit
+    radius = np.zeros(len(cost)) if chain._cost.radius is None else chain._cost.radius / unit
+    radius = np.where(chain._ended, 0.0, radius) + (cost * unit != chain.cost) * ~chain._ended * 1e-300
+    atol /= unit
+    with np.errstate(all="ignore"):
+        low, high, relative = _within_classes(classes, cost, radius, rtol / 2, atol / 2, effort)
+    middle = (low + high) / 2
+    gain, bound = classes.expand(middle), _half_width(low, high)
+    relative -= classes.expand(relative[classes.first])
+    transient = ~classes.recurrent
+    if transient.any():
+        solver = classes.approach(effort.method)
+        tolerance = max(rtol * largest(middle), atol, ROUNDOFF * largest(middle))
+        # The gain of a transient state is a mean of the gains of the classes.
+        shared = _half_width(low.min(keepdims=True), high.max(keepdims=True))
+        if shared <= tolerance or classes.count == 1:
+            gain[transient], bound = (low.min() + high.max()) / 2, max(bound, shared)
+        else:
+            found = solver.solve(np.zeros(len(cost)), atol=0.45 * tolerance, guess=gain)
+            gain = np.clip(found.x, middle.min(), middle.max())
+            bound = min(bound + found.bound, 2 * shared)
+        excess = cost - gain
+        target = max(tolerance, ROUNDOFF * largest(excess))
+        relative = solver.reduce(excess, target, guess=relative).x
+        effort.note(solver, " for the transient states")
+    return gain * unit, relative * unit, bound * unit * OUTWARD
+
+
+def _half_width(low: Floats, high: Floats) -> float:
+    """The farthest that a point of an interval can lie from its rounded middle."""
+    rounding = 2 * ROUNDOFF * np.maximum(np.abs(low), np.abs(high)) * (low < high)
+    return float(((high - low) / 2 + rounding).max())
+
+
+def _within_classes(
+    classes: Classes, cost: Floats, radius: Floats, rtol: float, atol: float, effort: Effort
+) -> tuple[Floats, Floats, Floats]:
+    """Bounds on the gain of each class, and relative values on the recurrent states.
+
+    For any h, the gain of a class lies between the least and the greatest of ``cost + Ph - h`` on
+    it. That is levelled by solving for the cost until an anchor is reached, less the gain times
+    the time that takes.
+    """
+
+    def enclosure(base: Floats, rest: Floats, doubt: Floats) -> tuple[Floats, Floats]:
+        doubt = doubt + 4 * ROUNDOFF * (np.abs(rest) + largest(base)) * (doubt > 0)
+        least = classes.reduce(np.minimum, rest - doubt)
+        return base + least, base + classes.reduce(np.maximum, rest + doubt)
+
+    relative = np.zeros(len(cost))
+    low, high = enclosure(np.zeros(classes.count), cost, radius)
+    if _half_width(low, high) <= max(rtol * largest(low + high) / 2, atol):
+        return low, high, relative
+    anchors, law = classes.anchors(effort)
+    solver = classes.excursions(anchors, effort.method)
+    system, ones = solver.system, np.ones(len(cost))
+    gain, time, time_error = classes.reduce(np.add, law * cost), None, math.inf
+    floor, stalls = ZERO_GAIN * largest(cost) / 64, 0
+    for _ in range(MOST_PASSES):
+        level, doubt = system.residual(relative, cost)
+        excess = np.where(classes.recurrent, level - classes.expand(gain), 0.0)
+        doubt += radius + 2 * ROUNDOFF * np.abs(excess)
+        target = max(rtol * largest(gain), atol, 1e-13 * largest(excess)) / 3
+        change = solver.reduce(excess, target).x
+        surplus, wanted = system.residual(change, excess)[0][anchors], 1e-3
+        while time is None or wanted < time_error:
+            time, time_error = solver.reduce(ones, wanted, guess=time).x, wanted
+            cycle = system.residual(time, ones)[0][anchors]
+            wanted = max(0.9 * target / largest(surplus / cycle), 1e-13) if surplus.any() else 1.0
+        shift = np.where(classes.sizes > 1, surplus / cycle, 0.0)
+        change -= classes.expand(shift) * time
+        left, more_doubt = system.residual(change, excess)
+        below, above = enclosure(gain, left, doubt + more_doubt)
+        width, tight = _half_width(low, high), classes.sizes > 1
+        if not np.isfinite(largest(above - below)):
+            break
+        low = np.where(tight, np.maximum(low, below), low)
+        high = np.where(tight, np.minimum(high, above), high)
+        gain, relative = np.clip(gain + shift, low, high), relative + change
+        stalls = stalls + 1 if _half_width(low, high) > width / 2 else 0
+        levelled = (above - below)[tight].max(initial=0.0) / 2
+        if stalls == 3 or levelled <= max(0.9 * rtol * largest(low + high) / 2, 0.9 * atol, floor):
+            break
+    effort.note(solver, " for the recurrent states")
+    return low, high, relative

@@ -1,0 +1,183 @@
+"""Discounted and total costs, and the operator behind them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats, largest
+from sparsepe._core.errors import ModelError
+from sparsepe._core.progress import progress, report
+from sparsepe.exact.finite import finite_horizon
+from sparsepe.exact.results import Effort, Evaluation, check_tolerances, proven
+from sparsepe.exact.termination import Solvers
+from sparsepe.models.chain import Chain
+from sparsepe.models.rows import Cost
+from sparsepe.models.states import is_keyed, numbers
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+Name = TypeVar("Name", bound=Hashable)
+
+LAW_ROUNDING = 128 * ROUNDOFF  # The relative error of dividing a law by its pairwise sum.
+
+
+def require_chain(chain: Any) -> None:
+    if not isinstance(chain, Chain):
+        hint = "mdp.chain(policy)" if hasattr(chain, "chain") else "sparsepe.Chain(P, cost)"
+        raise TypeError(f"expected a Chain, not {type(chain).__name__}. Pass {hint}.")
+
+
+def evaluate(
+    chain: Chain, *, rtol: float = 1e-8, atol: float = 0.0, method: str = "auto",
+    guess: Any = None, steps: float | None = None, never_terminates: float | None = None,
+) -> Evaluation:  # fmt: skip
+    """The expected discounted or total cost from each state: ``x = cost + discount P x``.
+
+    Parameters
+    ----------
+    rtol, atol
+        The result has ``error_bound <= max(rtol max|values|, atol)``.
+    method
+        "auto", "direct" or "iterative".
+    guess
+        Values to start from.
+    steps
+        Count only periods 0 to ``steps - 1``; in continuous time, only up to that time.
+    never_terminates
+        With no discount, the value of states that may never terminate, usually ``np.inf``.
+        By default such states are an error.
+
+    Raises
+    ------
+    ConvergenceError
+        If the tolerance cannot be proven.
+
+    Examples
+    --------
+    >>> evaluate(Chain([[0.5, 0.5], [0.5, 0.5]], [0, 2], discount=0.99)).values
+    array([ 99., 101.])
+    """
+    require_chain(chain)
+    check_tolerances(rtol, atol)
+    effort = Effort(chain, method)
+    with progress("Evaluating"):
+        if steps is not None:
+            result = finite_horizon(chain, steps, rtol, atol, effort)
+            return proven(result, largest(result.values), rtol, atol)
+        solvers = Solvers(chain, method)
+        return _evaluate(solvers, chain._cost, rtol, atol, never_terminates, _start(chain, guess))
+
+
+def evaluate_many(
+    chain: Chain, costs: Mapping[Name, Any], *, rtol: float = 1e-8, atol: float = 0.0,
+    method: str = "auto", never_terminates: float | None = None,
+) -> dict[Name, Evaluation]:  # fmt: skip
+    """Evaluate several costs, given by name, from one set-up. See ``evaluate`` for the rest."""
+    require_chain(chain)
+    check_tolerances(rtol, atol)
+    if not hasattr(costs, "items"):
+        raise TypeError('costs must map names to costs, as in {"wait": w, "loss": l}.')
+    checked = {name: chain._read_cost(cost, str(name)) for name, cost in costs.items()}
+    solvers, results = Solvers(chain, method), dict[Name, Evaluation]()
+    with progress("Evaluating"):
+        for name, cost in checked.items():
+            report(str(name), len(results) / len(checked))
+            with progress(str(name)):
+                results[name] = _evaluate(solvers, cost, rtol, atol, never_terminates, None)
+    return results
+
+
+def _start(chain: Chain, guess: Any) -> Floats | None:
+    """A guess may be an earlier result, with infinite values where states never terminate."""
+    if guess is None:
+        return None
+    if not is_keyed(guess):
+        guess = numbers(guess, "guess")
+        guess[np.isinf(guess)] = 0.0
+    return chain._states.vector(guess, "guess", optional=True)
+
+
+def _evaluate(
+    solvers: Solvers, cost: Cost, rtol: float, atol: float, never_terminates: float | None,
+    guess: Floats | None,
+) -> Evaluation:  # fmt: skip
+    effort = Effort(solvers.chain, solvers.method)
+    solver, endless = solvers.for_cost(cost, never_terminates is not None)
+    fixed = solver.system.fixed
+    if guess is not None:
+        guess[fixed] = 0.0
+    if cost.radius is not None and not cost.mean[~fixed].any():
+        atol = math.inf  # Costs by transition cancel, and zero has no relative error.
+    found = solver.solve(cost.mean, rtol=rtol, atol=atol, guess=guess, radius=cost.radius)
+    effort.note(solver)
+    size = largest(found.x)
+    if endless is not None:
+        found.x[endless] = never_terminates
+    return proven(Evaluation(found.x, **effort.fields(found.bound)), size, rtol, atol)
+
+
+def start_law(chain: Chain, start: Any) -> Floats | None:
+    """The given law or else the chain's own, summing to 1 within ``LAW_ROUNDING``."""
+    law = chain.start if start is None else chain._states.law(start, "start")
+    return None if law is None else law / law.sum()
+
+
+def occupancy(
+    chain: Chain, start: Any = None, *, rtol: float = 1e-8, method: str = "auto"
+) -> Evaluation:
+    """The expected discounted time in each state before the end: ``start' (I - discount P)⁻¹``.
+
+    ``start`` is a law, a state or a set of states, and defaults to the chain's own. The
+    ``error_bound`` covers the sum of all errors, and is at most ``rtol`` times the sum of the values.
+
+    Examples
+    --------
+    >>> occupancy(Chain([[0, 1], [0, 1]], discount=0.5), start=0).values
+    array([1., 1.])
+    """
+    require_chain(chain)
+    check_tolerances(rtol)
+    effort, law = Effort(chain, method), start_law(chain, start)
+    if law is None:
+        raise ModelError("the occupancy depends on where the chain starts. Pass start=.")
+    with progress("Finding the occupancy"):
+        solver, _ = Solvers(chain, method).for_cost(chain._cost)
+        found = solver.solve(law, rtol=rtol / 2, radius=LAW_ROUNDING * law, transposed=True)
+    effort.note(solver)
+    visits = np.maximum(found.x, 0.0)
+    return proven(Evaluation(visits, **effort.fields(found.bound * OUTWARD)), visits.sum(), rtol)
+
+
+def resolvent(chain: Chain, *, rtol: float = 1e-8, method: str = "auto") -> LinearOperator:
+    """``(I - discount P)⁻¹`` as an operator that sets up once; for rates, ``(αI - Q)⁻¹``.
+
+    Rows and columns of terminal states are zero. Each product is proven to ``rtol``, in the sup-norm
+    for the operator and in the 1-norm for its ``.T``, or raises ``ConvergenceError``.
+
+    Examples
+    --------
+    >>> resolvent(Chain([[0, 1], [0, 1]], discount=0.5)) @ [1.0, 2.0]
+    array([3., 4.])
+    """
+    from scipy.sparse.linalg import LinearOperator
+
+    require_chain(chain)
+    check_tolerances(rtol)
+    Effort(chain, method)
+    solver, _ = Solvers(chain, method).for_cost(chain._cost)
+
+    def apply(vector: Floats, transposed: bool = False) -> Floats:
+        b, effort = chain._states.vector(vector, "the vector"), Effort(chain, method)
+        with progress("Solving"):
+            found = solver.solve(b, rtol=rtol, transposed=transposed)
+        effort.note(solver)
+        size = np.abs(found.x).sum() if transposed else largest(found.x)
+        return proven(Evaluation(found.x, **effort.fields(found.bound)), size, rtol).values
+
+    shape = chain.n_states, chain.n_states
+    return LinearOperator(shape, apply, lambda vector: apply(vector, True), dtype=float)

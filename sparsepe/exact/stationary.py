@@ -1,0 +1,96 @@
+"""The long-run share of time in each state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats
+from sparsepe._core.errors import ModelError
+from sparsepe._core.progress import progress
+from sparsepe.exact.classes import Classes
+from sparsepe.exact.evaluation import LAW_ROUNDING, require_chain, start_law
+from sparsepe.exact.results import Distribution, Effort, check_tolerances, proven
+from sparsepe.models.chain import Chain
+
+
+def stationary_distribution(
+    chain: Chain, start: Any = None, *, rtol: float = 1e-8, method: str = "auto"
+) -> Distribution:
+    """The long-run share of time in each state: ``π' P = π'``. The discount plays no part.
+
+    With several recurrent classes the answer depends on ``start``, which is a law, a state or a set
+    of states, and defaults to the chain's own. Terminal states absorb. The errors of all the
+    probabilities sum to at most ``error_bound <= rtol``, so those far below it may have no correct
+    digit.
+
+    Examples
+    --------
+    >>> stationary_distribution(Chain([[0, 1, 0], [0.25, 0, 0.75], [0, 1, 0]])).probabilities
+    array([0.125, 0.5  , 0.375])
+    """
+    require_chain(chain)
+    check_tolerances(rtol)
+    effort, law = Effort(chain, method), start_law(chain, start)
+    with progress("Finding the stationary distribution"):
+        classes = Classes(chain)
+        if classes.count == 1:
+            shares, bound = np.ones(1), 0.0
+        elif law is None:
+            examples = np.isin(np.arange(chain.n_states), classes.first)
+            raise ModelError(
+                f"the chain has {classes.count:,} recurrent classes, those of "
+                f"{chain._states.describe_some(examples)}, so its stationary distribution depends "
+                "on where it starts. Pass start=."
+            )
+        else:
+            shares, bound = _absorption(classes, law, rtol / 4, effort)
+        probabilities, inner = _within_classes(classes, shares, rtol / 2, effort)
+    # Two laws are never further apart than 2.
+    bound = min(bound + inner + 16 * ROUNDOFF, 2.0) * OUTWARD
+    return proven(Distribution(probabilities, **effort.fields(bound)), 1.0, rtol)
+
+
+def _absorption(classes: Classes, law: Floats, tolerance: float, effort: Effort) -> Any:
+    """The chance of ending in each class, and a bound on the sum of the errors.
+
+    Mass that the visits to transient states fail to account for must end up somewhere, so the
+    residual itself is the bound.
+    """
+    solver, arrived = classes.approach(effort.method), law
+    transient, bound = ~classes.recurrent, LAW_ROUNDING
+    # A second round takes up what rounding the visits has left behind.
+    for _ in range(4):
+        if np.abs(arrived[transient]).sum() <= tolerance / 2:
+            break
+        visits = solver.reduce(arrived, tolerance / 2, transposed=True).x
+        arrived, radius = solver.system.residual(visits, arrived, transposed=True)
+        bound += radius.sum()
+    effort.note(solver, " for the transient states")
+    shares, radius = classes.sums(arrived)
+    shares = np.fmax(shares, 0.0)
+    bound += np.abs(arrived[transient]).sum() + radius.sum()
+    if not np.isfinite(bound + shares.sum()) or not shares.any():
+        return np.full(classes.count, 1 / classes.count), 2.0
+    return shares / shares.sum(), 2 * bound + LAW_ROUNDING
+
+
+def _within_classes(classes: Classes, shares: Floats, tolerance: float, effort: Effort) -> Any:
+    """Spread each share by the time spent in each state between two visits to an anchor."""
+    anchors, rough = classes.anchors(effort)
+    solver, zeros = classes.excursions(anchors, effort.method), np.zeros(len(rough))
+    # Anchors at their rough probabilities put every class at about its share.
+    time, scale = zeros.copy(), np.where(shares > 0, np.maximum(shares, 1e-100), 0.0)
+    time[anchors], target = rough[anchors] * scale, tolerance / 3
+    for _ in range(3):
+        found = solver.solve(zeros, atol=target, guess=time, transposed=True)
+        time = np.fmax(found.x, 0.0)
+        mass = classes.sums(time)[0]
+        factors = np.divide(shares, mass, out=np.zeros(classes.count), where=shares > 0)
+        bound = 2 * found.bound * factors.max()
+        if bound <= tolerance or not found.converged:
+            break
+        target = tolerance / 3 / factors.max()
+    effort.note(solver, " for the recurrent states")
+    return time * classes.expand(factors), bound if np.isfinite(bound) else 2.0

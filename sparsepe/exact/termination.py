@@ -1,0 +1,59 @@
+"""Where an undiscounted chain ends, and which states may never get there."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsepe._core.arrays import Mask
+from sparsepe._core.errors import ModelError
+from sparsepe.linalg import Solver, System
+from sparsepe.models.chain import Chain
+from sparsepe.models.model import Model
+from sparsepe.models.rows import Cost
+
+
+class Solvers:
+    """Solvers for the costs of one chain. Costs that end at the same states share a set-up."""
+
+    def __init__(self, chain: Chain, method: str) -> None:
+        self.chain, self.method = chain, method
+        self.whole = chain._system(chain._ended)
+        self.known: dict[bytes, Solver] = {}
+
+    def for_cost(self, cost: Cost, allow_endless: bool = False) -> tuple[Solver, Mask | None]:
+        """The solver, and the states that may never terminate, if there are any."""
+        system, endless = self.whole, None
+        if system.leak == 0:
+            if self.chain.terminal is None:
+                system = self._ending_at(self._cost_free_classes(cost))
+            components = system.components
+            if components.trapped.any():
+                endless = components.trapped[components.label]
+                if not allow_endless:
+                    raise ModelError(endless_message(self.chain, endless, "may never terminate"))
+                system = self._ending_at(system.fixed | endless)
+        key = np.packbits(system.fixed).tobytes()
+        if key not in self.known:
+            self.known[key] = Solver(system, self.method)
+        return self.known[key], endless
+
+    def _ending_at(self, fixed: Mask) -> System:
+        solver = self.known.get(np.packbits(fixed).tobytes())
+        return solver.system if solver else self.chain._system(fixed)
+
+    def _cost_free_classes(self, cost: Cost) -> Mask:
+        components = self.whole.components
+        ends = components.closed.copy()
+        ends[components.label[~cost.free]] = False
+        return ends[components.label]
+
+
+def endless_message(model: Model, endless: Mask, problem: str) -> str:
+    word = model._word
+    message = f"{model._states.describe_some(endless)} {problem}, so there is no total {word}."
+    if model.terminal is None:
+        message += f" With no terminal states given, the ends are closed sets that have no {word}."
+    return (
+        f"{message}\nGive a discount below 1 or other terminal states, ask for the average {word}, "
+        "or pass never_terminates=np.inf."
+    )

@@ -1,0 +1,29 @@
+"""Well-known models of any size.
+
+Each takes the number of states that it should have, roughly, and gives its states coordinates.
+Random ones are seeded. Use ``replace`` for another cost or discount.
+"""
+
+from sparsepe.gallery.chains import (
+    countdown,
+    gamblers_ruin,
+    grid_walk,
+    machine_replacement,
+    nearly_decomposable,
+    queue_network,
+    random_chain,
+    tandem_queue,
+    web_graph,
+)
+
+__all__ = [
+    "countdown",
+    "gamblers_ruin",
+    "grid_walk",
+    "machine_replacement",
+    "nearly_decomposable",
+    "queue_network",
+    "random_chain",
+    "tandem_queue",
+    "web_graph",
+]

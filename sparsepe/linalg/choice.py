@@ -1,0 +1,97 @@
+"""The rule that chooses methods. docs/solver.md states it for users."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats
+from sparsepe.linalg.classical import Hierarchy
+from sparsepe.linalg.direct import Banded, SparseLU, is_narrow
+from sparsepe.linalg.krylov import Krylov
+from sparsepe.linalg.matrix import Matrix
+from sparsepe.linalg.method import Ladder, Method, Record
+from sparsepe.linalg.multigrid import Level
+from sparsepe.linalg.parts import by_components, whole
+from sparsepe.linalg.probe import Probe
+from sparsepe.linalg.system import System
+
+SMALL = 1_000  # Rows up to which LU is quick whatever the fill.
+
+Rung = tuple[str, Callable[[], Method]]
+
+
+def choose(system: System, method: str, record: Record) -> Ladder:
+    """The ladder for "auto", "direct" or "iterative"."""
+    lu: Rung = "sparse LU", lambda: whole(system, partial(SparseLU, record=record))
+    core = partial(core_ladder, record=record, factorise=method != "iterative")
+    rungs: list[Rung] = [("solving by components", lambda: by_components(system, core, record))]
+    if method == "direct":
+        record.lines.append("A direct method was asked for.")
+        rungs.insert(0, lu)
+    elif method == "auto" and system.size <= SMALL:
+        record.lines.append("The system is small enough to factorise.")
+        rungs.insert(0, lu)
+    elif system.spans_far and system.weights.nnz >= 2 * system.size:
+        record.lines.append("Most links reach far, so plain iteration may converge fast.")
+        rungs.insert(0, (Probe.name, lambda: Probe(system, record)))
+    return Ladder(rungs, record)
+
+
+def core_ladder(matrix: Matrix, record: Record, factorise: bool) -> Ladder:
+    """The ladder for a matrix that substitution cannot take apart."""
+    methods = Methods(matrix, record)
+    first: list[Rung] = []
+    late: list[Rung] = []
+    if factorise:
+        late.append((SparseLU.name, lambda: SparseLU(matrix, record, guarded=True)))
+        if is_narrow(matrix):
+            first.append((Banded.name, lambda: Banded(matrix, record)))
+        elif matrix.size <= SMALL:
+            first, late = late, []
+    rungs = [
+        *first,
+        ("BiCGSTAB with incomplete LU", methods.smoothed),
+        ("multigrid", methods.multigrid),
+        ("weighted multigrid", partial(methods.weighted, 30, 120)),
+        ("reweighted multigrid", partial(methods.weighted, 45, 400)),
+        *late,
+        ("classical multigrid", partial(methods.classical, air=False)),
+        ("AIR multigrid", partial(methods.classical, air=True)),
+        ("multigrid with more patience", partial(methods.weighted, 300, 2_000)),
+    ]
+    return Ladder(rungs, record)
+
+
+class Methods:
+    """Iterative methods for one matrix, which share their set-up."""
+
+    def __init__(self, matrix: Matrix, record: Record) -> None:
+        self.matrix, self.record = matrix, record
+        self.top = Level(matrix)
+        self.weight: Floats | None = None
+
+    def smoothed(self) -> Method:
+        name = "BiCGSTAB with incomplete LU"
+        return Krylov(name, self.matrix, self.top.cycle, self.record, grace=6, patience=60)
+
+    def multigrid(self) -> Method:
+        self.top.build()
+        return self._cycling("multigrid", 15, 80)
+
+    def weighted(self, grace: int, patience: int) -> Method:
+        for _ in range(2):
+            self.weight = self.top.build(np.ones(self.matrix.size), self.weight)
+        return self._cycling("weighted multigrid", grace, patience)
+
+    def classical(self, *, air: bool) -> Method:
+        name = "AIR multigrid" if air else "classical multigrid"
+        cycle = Hierarchy(self.matrix, air=air).cycle
+        return Krylov(name, self.matrix, cycle, self.record, grace=18, patience=150)
+
+    def _cycling(self, name: str, grace: int, patience: int) -> Method:
+        sizes = " > ".join(f"{size:,}" for size in self.top.sizes())
+        self.record.lines.append(f"Built {name} on levels of {sizes}.")
+        return Krylov(name, self.matrix, self.top.cycle, self.record, grace, patience)

@@ -1,0 +1,94 @@
+"""Aggregates by repeated pairing. Summing over them gives an M-matrix again."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsepe._core.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    OutFloats,
+    OutIndices,
+    csr_parts,
+)
+from sparsepe._core.compiling import Kernel
+from sparsepe.linalg.matrix import NOWHERE, Matrix, group_members, merge, product
+
+STRONG = 0.25  # A partner's link must reach this share of the strongest one.
+TIE = 1e-4  # Links this close are equal: rounding must not spoil a lattice's regular aggregates.
+CLOSED = 0.05  # An aggregate stops growing once it lets out less than this share of its flow,
+SINK = 0.1  # or less than this share of what flows in.
+SHRINK = 3.5  # Pairing goes on until the entries have fallen this many times.
+MOST_PASSES = 8
+
+
+def coarsen(matrix: Matrix, weight: Floats | None, smallest: int) -> tuple[Matrix, Indices]:
+    """The coarse matrix, summed from rows times their weights, and the aggregate of each row."""
+    weight = np.ones(matrix.size) if weight is None else weight
+    coarse, flow = matrix, weight * matrix.diagonal
+    group = None
+    for passes in range(1, MOST_PASSES + 1):
+        n = coarse.size
+        outflow, inflow = weight * coarse.diagonal, product(coarse.backlinks, weight)
+        grown = outflow < np.maximum(CLOSED * flow, SINK * inflow)
+        step = np.full(n, NOWHERE, np.uint32)
+        graph = *csr_parts(coarse.links), *csr_parts(coarse.backlinks)
+        count = _pair(*graph, weight, grown, np.zeros(n), step)
+        starts, members = group_members(step, count)
+        coarse = merge(coarse.links, weight * coarse.leak, weight, starts, members, step)
+        group = step if group is None else step.take(group)
+        flow, weight = np.bincount(step, flow, count), np.ones(count)
+        shrunk = passes > 1 and SHRINK * entries(coarse) <= entries(matrix)
+        if shrunk or count > 0.9 * n or count <= smallest:
+            break
+    assert group is not None
+    return coarse, group
+
+
+def entries(matrix: Matrix) -> int:
+    """The stored entries, which measure the cost of a sweep."""
+    return int(matrix.links.nnz) + matrix.size
+
+
+@Kernel
+def _pair(
+    indptr: Indices, indices: Indices, data: Floats,
+    back_ptr: Indices, back_idx: Indices, back_data: Floats,
+    weight: Floats, grown: Mask, strength: OutFloats, group: OutIndices,
+) -> int:  # fmt: skip
+    """Match rows along the flow in both directions; one with no free partner joins a pair."""
+    count, loners = 0, -1
+    for i in range(len(group)):
+        if group[i] != NOWHERE:
+            continue
+        out_first, out_count = int(indptr[i]), int(indptr[i + 1] - indptr[i])
+        in_first, degree = int(back_ptr[i]), out_count + int(back_ptr[i + 1] - back_ptr[i])
+        if degree == 0 and loners >= 0:  # The smoother solves these, so one group holds them all.
+            group[i] = loners
+            continue
+        partner, partner_flow, nearest, nearest_flow = -1, 0.0, -1, 0.0
+        if not grown[i]:
+            for k in range(indptr[i], indptr[i + 1]):
+                strength[indices[k]] = weight[i] * data[k]
+            for k in range(back_ptr[i], back_ptr[i + 1]):
+                strength[back_idx[k]] += weight[back_idx[k]] * back_data[k]
+            for m in range(degree):
+                j = indices[out_first + m] if m < out_count else back_idx[in_first + m - out_count]
+                flow, strength[j] = strength[j], 0.0
+                if flow <= (1 - TIE) * partner_flow or grown[j]:
+                    continue
+                if flow > nearest_flow:
+                    nearest, nearest_flow = j, flow
+                if group[j] == NOWHERE and (flow > (1 + TIE) * partner_flow or j < partner):
+                    partner, partner_flow = j, flow
+        if partner >= 0 and partner_flow >= STRONG * nearest_flow:
+            group[partner] = count
+        elif nearest >= 0 and group[nearest] != NOWHERE:
+            group[i] = group[nearest]
+            continue
+        if degree == 0:
+            loners = count
+        group[i] = count
+        count += 1
+    return count

@@ -1,0 +1,110 @@
+"""Strongly connected components, in the order that substitution needs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from sparsepe._core.arrays import Indices, Mask, OutIndices, OutMask, Sparse, csr_parts
+from sparsepe._core.compiling import Kernel
+from sparsepe.linalg.matrix import NOWHERE
+
+
+class Components:
+    """The rows that are not fixed, in ``order``; component c begins at ``starts[c]``.
+
+    A component links only to earlier ones and to fixed rows. ``label`` gives each row's component,
+    and ``count`` for a fixed row.
+    """
+
+    def __init__(self, links: Sparse, fixed: Mask) -> None:
+        n = len(fixed)
+        self.graph = csr_parts(links)[:2]
+        self.label, order, starts, *stacks = (np.zeros(n + 1, np.uint32) for _ in range(6))
+        self.label = self.label[:n]
+        self.count = _search(*self.graph, fixed, self.label, order, starts, *stacks)
+        self.starts = starts[: self.count + 1]
+        self.order = order[: self.starts[-1]]
+
+    @property
+    def closed(self) -> Mask:
+        """By label: whether no link leaves the component."""
+        return self._exits[0]
+
+    @property
+    def trapped(self) -> Mask:
+        """By label: whether a path leads to a closed component."""
+        return self._exits[1]
+
+    @cached_property
+    def _exits(self) -> tuple[Mask, Mask]:
+        closed, trapped = np.zeros(self.count + 1, bool), np.zeros(self.count + 1, bool)
+        _find_exits(*self.graph, self.label, self.order, self.starts, closed, trapped)
+        return closed, trapped
+
+
+@Kernel
+def _search(
+    indptr: Indices, indices: Indices, fixed: Mask, mark: OutIndices, order: OutIndices,
+    starts: OutIndices, path: OutIndices, cursor: OutIndices, waiting: OutIndices,
+) -> int:  # fmt: skip
+    """Tarjan's search with one mark a row, as Pearce does it.
+
+    A mark is 0 before a visit, then the earliest visit that the row reaches, and at last the
+    number of its component, counted down from the top so that it never looks earliest.
+    """
+    for i in range(len(mark)):
+        if fixed[i]:
+            mark[i] = NOWHERE
+    visits = done = waiters = count = 0
+    for root in range(len(mark)):
+        if mark[root] != 0:
+            continue
+        depth, visits = 0, visits + 1
+        path[0], cursor[0], mark[root] = root, indptr[root], visits
+        while depth >= 0:
+            i, k = path[depth], np.int64(cursor[depth])
+            while k < indptr[i + 1] and mark[indices[k]] != 0:
+                k += 1
+            if k < indptr[i + 1]:
+                cursor[depth], j = k + 1, indices[k]
+                depth, visits = depth + 1, visits + 1
+                path[depth], cursor[depth], mark[j] = j, indptr[j], visits
+                continue
+            depth, earliest = depth - 1, mark[i]
+            for m in range(indptr[i], indptr[i + 1]):
+                earliest = min(earliest, mark[indices[m]])
+            if earliest < mark[i]:
+                mark[i], waiting[waiters] = earliest, i
+                waiters += 1
+                continue
+            count += 1
+            while waiters > 0 and mark[waiting[waiters - 1]] >= earliest:
+                waiters -= 1
+                order[done], mark[waiting[waiters]] = waiting[waiters], NOWHERE - count
+                done += 1
+            order[done], mark[i] = i, NOWHERE - count
+            starts[count] = done = done + 1
+    for i in range(len(mark)):
+        mark[i] = count if fixed[i] else NOWHERE - 1 - mark[i]
+    return count
+
+
+@Kernel
+def _find_exits(
+    indptr: Indices, indices: Indices, label: Indices, order: Indices, starts: Indices,
+    closed: OutMask, trapped: OutMask,
+) -> None:  # fmt: skip
+    any_closed = False
+    for component in range(len(starts) - 1):
+        leaves = doomed = False
+        for member in range(starts[component], starts[component + 1]):
+            i = order[member]
+            for k in range(indptr[i], indptr[i + 1]):
+                leaves |= label[indices[k]] != component
+                doomed |= any_closed and trapped[label[indices[k]]]
+            if doomed or (leaves and not any_closed):
+                break
+        closed[component], trapped[component] = not leaves, doomed or not leaves
+        any_closed |= not leaves

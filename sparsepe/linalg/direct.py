@@ -1,0 +1,77 @@
+"""Complete factorisations: LAPACK's for a narrow band, and SuperLU's for the rest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse import csgraph
+from scipy.sparse import linalg as sla
+
+from sparsepe._core.arrays import Floats, Sparse, row_of_entry
+from sparsepe._core.threads import interruptible
+from sparsepe.linalg.matrix import Matrix
+from sparsepe.linalg.method import Goal, Method, Record, Unsuited
+
+NARROW = 10  # The farthest link that still counts as a narrow band.
+WIDEST_FRONT = 5_000  # Past this bandwidth, unasked LU could run for hours.
+
+
+def is_narrow(matrix: Matrix) -> bool:
+    """Whether every link stays near the diagonal."""
+    links = matrix.links
+    # One link from each of some rows settles most cases.
+    rows = np.flatnonzero(np.diff(links.indptr[:1000]))
+    if (np.abs(links.indices[links.indptr[rows]] - rows) > NARROW).any():
+        return False
+    return bool(np.abs(links.indices - row_of_entry(links)).max(initial=0) <= NARROW)
+
+
+class Banded(Method):
+    name = "banded LU"
+
+    def __init__(self, matrix: Matrix, record: Record) -> None:
+        self.record, links = record, matrix.links
+        # The transpose is dominant by columns, so its elimination needs no exchanges.
+        rows = row_of_entry(links)
+        offsets = links.indices - rows
+        self.widths = below, above = offsets.max(initial=0), -offsets.min(initial=0)
+        band = np.zeros((2 * below + above + 1, matrix.size), order="F")
+        band[below + above] = matrix.diagonal
+        band[below + above + offsets, rows] = -links.data
+        self.band, self.pivots, status = lapack.dgbtrf(band, below, above, overwrite_ab=True)
+        if status:
+            raise Unsuited("a pivot was lost to rounding")
+
+    def solve(self, b: Floats, goal: Goal) -> Floats:
+        self.record.iterations += 1
+        side = int(not goal.transposed)
+        return np.asarray(lapack.dgbtrs(self.band, *self.widths, b, self.pivots, trans=side)[0])
+
+
+class SparseLU(Method):
+    name = "sparse LU"
+
+    def __init__(self, matrix: Matrix, record: Record, *, guarded: bool = False) -> None:
+        self.record = record
+        if guarded and matrix.size > WIDEST_FRONT and _bandwidth(matrix.links) > WIDEST_FRONT:
+            raise Unsuited("its factors would be too large")
+        transpose = matrix.assembled().T
+
+        def factorise() -> Any:
+            return sla.splu(transpose, diag_pivot_thresh=0.0)
+
+        try:
+            self.factors = interruptible(factorise) if matrix.size > 2_000 else factorise()
+        except (RuntimeError, SystemError) as error:
+            raise Unsuited(f"SuperLU stopped ({error})") from error
+
+    def solve(self, b: Floats, goal: Goal) -> Floats:
+        self.record.iterations += 1
+        return np.asarray(self.factors.solve(b, "N" if goal.transposed else "T"))
+
+
+def _bandwidth(links: Sparse) -> int:
+    place = np.argsort(csgraph.reverse_cuthill_mckee(links))
+    return int(np.abs(place[links.indices] - place[row_of_entry(links)]).max(initial=0))

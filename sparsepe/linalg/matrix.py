@@ -1,0 +1,165 @@
+"""Rounded copies of a system's matrix, in the form that the methods work on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import (
+    Floats,
+    Index,
+    Indices,
+    OutFloats,
+    OutIndices,
+    Sparse,
+    csr_parts,
+)
+from sparsepe._core.compiling import Kernel
+from sparsepe._core.threads import each, ranges, spread
+
+NOWHERE = 2**32 - 1  # An index that stands for none.
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """``diag(diagonal) - links``, where ``links ≥ 0`` has no diagonal entries.
+
+    The leak is the row sum, kept apart since subtraction would lose it.
+    """
+
+    links: Sparse
+    leak: Floats
+    diagonal: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.leak)
+
+    @cached_property
+    def backlinks(self) -> Sparse:
+        return self.links.T.tocsr()
+
+    def apply(self, x: Floats, out: Floats, other: Floats, transposed: bool) -> tuple[float, float]:
+        """Set ``out = Ax``, and return its inner products with ``other`` and with itself."""
+        links = self.backlinks if transposed else self.links
+        parts = spread(_apply, self.size, *csr_parts(links), self.diagonal, x, out, other)
+        return sum(part[0] for part in parts), sum(part[1] for part in parts)
+
+    def assembled(self) -> Sparse:
+        """The matrix as other libraries take it."""
+        return sp.csr_array(sp.diags_array(self.diagonal) - self.links)
+
+
+def product(matrix: Sparse, x: Floats, out: Floats | None = None) -> Floats:
+    """``matrix @ x`` on all threads."""
+    rows = matrix.shape[0]
+    out = np.empty(rows) if out is None else out
+    spread(_product, rows, *csr_parts(matrix), x, out, weight=1 + matrix.nnz // (8 * rows + 1))
+    return out
+
+
+def group_members(group: Indices, count: int) -> tuple[Indices, Indices]:
+    """Sort positions by group, stably: where each group starts, and the sorted positions."""
+    starts, members = np.zeros(count + 2, np.uint32), np.empty(len(group), np.uint32)
+    _sort_by_group(group, starts, members)
+    return starts[:-1], members
+
+
+def merge(
+    links: Sparse, leak: Floats, factors: Floats, starts: Indices, members: Indices, group: Indices
+) -> Matrix:
+    """Sum the rows, each times its factor, and the columns of each group.
+
+    Links into ``group == NOWHERE`` become leak, so groups of one select and renumber a submatrix.
+    The ``leak`` is of the rows before merging, and takes no factor.
+    """
+    count = len(starts) - 1
+    indptr = np.zeros(count + 1, np.uint32)
+    new_leak, diagonal = np.empty(count), np.empty(count)
+
+    def merge_range(span: tuple[int, int]) -> tuple[Indices, Floats]:
+        # Pages that are never written take no memory.
+        indices, data = np.empty(links.nnz, np.uint32), np.empty(links.nnz)
+        slot = np.zeros(count if count < len(members) else 0, np.uint32)
+        outputs = slot, indptr, indices, data, new_leak, diagonal
+        used = _merge(*span, *csr_parts(links), leak, factors, starts, members, group, *outputs)
+        return indices[:used], data[:used]
+
+    indices, data = zip(*each(merge_range, ranges(count, weight=4)), strict=True)
+    np.cumsum(indptr, out=indptr)
+    arrays = np.concatenate(data), np.concatenate(indices).view(np.int32), indptr.view(np.int32)
+    return Matrix(sp.csr_array(arrays, shape=(count, count)), new_leak, diagonal)
+
+
+@Kernel
+def _merge(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
+    leak: Floats, factors: Floats, starts: Indices, members: Indices, group: Indices,
+    slot: OutIndices, lengths: OutIndices, new_indices: OutIndices, new_data: OutFloats,
+    new_leak: OutFloats, diagonal: OutFloats,
+) -> int:  # fmt: skip
+    used = 0
+    repeats = len(slot) > 0
+    for row in range(start, stop):
+        first = used
+        lost = kept = 0.0
+        for member in range(starts[row], starts[row + 1]):
+            i = members[member]
+            lost += leak[i]
+            for k in range(indptr[i], indptr[i + 1]):
+                column, weight = group[indices[k]], factors[i] * data[k]
+                if column == NOWHERE:
+                    lost += weight
+                elif column != row:
+                    kept += weight
+                    if repeats:
+                        if slot[column] > first:
+                            new_data[slot[column] - 1] += weight
+                            continue
+                        slot[column] = used + 1
+                    new_indices[used], new_data[used] = column, weight
+                    used += 1
+        lengths[row + 1], new_leak[row], diagonal[row] = used - first, lost, lost + kept
+    return used
+
+
+@Kernel
+def _sort_by_group(group: Indices, starts: OutIndices, members: OutIndices) -> None:
+    for i in range(len(group)):
+        starts[group[i] + 2] += 1
+    for i in range(2, len(starts)):
+        starts[i] += starts[i - 1]
+    for i in range(len(group)):
+        members[starts[group[i] + 1]] = i
+        starts[group[i] + 1] += 1
+
+
+@Kernel
+def _apply(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
+    diagonal: Floats, x: Floats, out: OutFloats, other: Floats,
+) -> tuple[float, float]:  # fmt: skip
+    mixed = square = 0.0
+    for i in range(start, stop):
+        total = diagonal[i] * x[i]
+        for k in range(indptr[i], indptr[i + 1]):
+            total -= data[k] * x[indices[k]]
+        out[i] = total
+        mixed += total * other[i]
+        square += total * total
+    return mixed, square
+
+
+@Kernel
+def _product(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
+    x: Floats, out: OutFloats,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
+        total = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            total += data[k] * x[indices[k]]
+        out[i] = total

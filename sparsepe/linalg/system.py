@@ -1,0 +1,129 @@
+"""The matrix of a linear system, stated exactly."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import (
+    OUTWARD,
+    ROUNDOFF,
+    Floats,
+    Mask,
+    Sparse,
+    csr_parts,
+    largest,
+    row_sums,
+    scale_rows,
+)
+from sparsepe._core.threads import spread
+from sparsepe.linalg.components import Components
+from sparsepe.linalg.matrix import product
+from sparsepe.linalg.residual import UNDERFLOW, accumulate_columns, enclose_rows, two_sum
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """The M-matrix with ``(Ax)_i = leak x_i + scale Σ_j w_ij (x_i - x_j) / s_i``.
+
+    With ``normalized``, s_i is the exact sum of row i, which must be near 1, and the leak is exactly
+    ``1 - factor`` with ``scale = factor``. Otherwise s_i and the scale are 1 and the leak is
+    ``factor``. Entries of x that are ``fixed`` are boundary values: their equations are dropped.
+    """
+
+    weights: Sparse
+    factor: float
+    fixed: Mask
+    normalized: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.fixed)
+
+    @property
+    def leak(self) -> float:
+        return 1 - self.factor if self.normalized else self.factor
+
+    @cached_property
+    def fixed_positions(self) -> np.ndarray:
+        return np.flatnonzero(self.fixed)
+
+    @cached_property
+    def components(self) -> Components:
+        return Components(self.weights, self.fixed)
+
+    @cached_property
+    def multipliers(self) -> Floats:
+        """scale / s_i, rounded."""
+        ones = np.ones(self.size)
+        return self.factor / product(self.weights, ones) if self.normalized else ones
+
+    @cached_property
+    def spans_far(self) -> bool:
+        """Whether most weight links entries that are far apart in the numbering."""
+        weights = self.weights
+        if weights.nnz == 0:
+            return False
+        sample = np.random.default_rng(0).integers(0, weights.nnz, 2000, dtype=np.int32)
+        rows = np.searchsorted(weights.indptr, sample, "right") - 1
+        distance, mass = np.abs(weights.indices[sample] - rows), weights.data[sample]
+        return bool(mass[distance > self.size / 8].sum() > 0.4 * mass[distance > 0].sum())
+
+    def splitting(self) -> tuple[Sparse, float]:
+        """B ≥ 0 and a rate with ``A = rate (I - B)`` up to rounding; fixed rows of B are zero."""
+        if self.normalized:
+            return scale_rows(self.weights, np.where(self.fixed, 0.0, self.multipliers)), 1.0
+        outflow = row_sums(self.weights)
+        rate = float(outflow.max()) + self.leak or 1.0
+        staying = sp.diags_array(np.maximum(rate - self.leak - outflow, 0.0))
+        return scale_rows(sp.csr_array(self.weights + staying), ~self.fixed / rate), rate
+
+    def residual(self, x: Floats, b: Floats, *, transposed: bool = False) -> tuple[Floats, Floats]:
+        """``b - Ax`` on all rows, the fixed too, and radii that enclose its exact value."""
+        if not transposed:
+            return self.row_residual(x, x, b)
+        sums = np.zeros((self.size, 3))
+        accumulate_columns(*csr_parts(self.weights), *self._coefficients(), x, b, sums)
+        out = sums[:, 0] + sums[:, 1]
+        lost = (self.weights.nnz + 1) * UNDERFLOW
+        return out, 2 * ROUNDOFF * (np.abs(out) + sums[:, 2]) + lost
+
+    def least_image(self, t: Floats) -> float:
+        """A quick lower bound on At over the free rows, in plain doubles; 0 if t is negative."""
+        if not (self.normalized and t.min() >= 0):
+            return 0.0
+        image = product(self.weights, t)
+        image *= self.multipliers
+        np.subtract(t, image, out=image)
+        image[self.fixed_positions] = np.inf
+        rounding = (3 * int(np.diff(self.weights.indptr).max()) + 8) * ROUNDOFF * t.max()
+        return float(image.min() - rounding - UNDERFLOW) / OUTWARD
+
+    def row_residual(self, x: Floats, own: Floats, b: Floats) -> tuple[Floats, Floats]:
+        """As ``residual``, with ``own[i]`` in place of x_i, so the weights need not be square."""
+        out, radius = np.empty(len(b)), np.empty(len(b))
+        arrays = *csr_parts(self.weights), *self._coefficients(), x, own, b, out, radius
+        spread(enclose_rows, len(b), *arrays, weight=4)
+        return out, radius
+
+    def _coefficients(self) -> tuple[bool, float, float, float]:
+        if self.normalized:
+            return True, self.factor, *two_sum(1.0, -self.factor)
+        return False, 1.0, self.factor, 0.0
+
+
+def binary_unit(size: float) -> float:
+    """A power of two near ``size``. Dividing by it avoids overflow, and changes no digit."""
+    return 2.0 ** min(max(math.frexp(size)[1], -1000), 1000)
+
+
+def weighted_sums(weights: Sparse, x: Floats, *, normalized: bool = False) -> tuple[Floats, Floats]:
+    """``weights @ x``, over the exact row sums if ``normalized``, with enclosing radii."""
+    zeros, unit = np.zeros(weights.shape[0]), binary_unit(largest(x))
+    system = System(weights, float(normalized), zeros > 0, normalized)
+    sums, radius = system.row_residual(x / unit, zeros, zeros)
+    return sums * unit, radius * unit + math.ulp(0.0)

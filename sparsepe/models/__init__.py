@@ -1,0 +1,1 @@
+"""Models: checked once, and immutable from then on."""

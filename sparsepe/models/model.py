@@ -1,0 +1,163 @@
+"""What chains and decision problems have in common."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Integers, Mask, Sparse
+from sparsepe._core.errors import ModelError
+from sparsepe.models.rows import Cost, canonical, check_entries, entries_at, normalized
+from sparsepe.models.states import States, choices, frozen
+
+KEEP: Any = object()
+
+
+def checked_discount(discount: Any) -> float:
+    if isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+        raise ModelError(f"discount must be a number from 0 to 1, not {discount!r}.")
+    return float(discount)
+
+
+class Model:
+    """Rows of probabilities over states, with costs. Subclasses say what a row is."""
+
+    _states: States
+    _rows: Sparse  # As given: a row means its entries over their exact sum.
+    _cost: Cost
+    _costs: dict[str, Cost]
+    _discount: float
+    _terminal: Mask | None
+
+    @property
+    def n_states(self) -> int:
+        """The number of states."""
+        return self._states.size
+
+    @property
+    def transitions(self) -> Sparse:
+        """The transition probabilities, as a read-only CSR array."""
+        return self._probabilities
+
+    @property
+    def cost(self) -> Floats:
+        """The expected cost of each row of ``transitions``."""
+        return frozen(self._cost.mean)
+
+    @property
+    def costs(self) -> Mapping[str, Floats]:
+        """Other costs that the model keeps by name. Any ``cost=`` argument takes such a name."""
+        return MappingProxyType({name: frozen(cost.mean) for name, cost in self._costs.items()})
+
+    @property
+    def discount(self) -> float:
+        """The factor by which a cost one unit of time later counts less."""
+        return self._discount
+
+    @property
+    def terminal(self) -> Mask | None:
+        """The states where the process ends and pays nothing more, if any were given."""
+        return None if self._terminal is None else frozen(self._terminal)
+
+    @property
+    def state_names(self) -> tuple[Hashable, ...] | None:
+        """The name of each state, if they have names."""
+        return self._states.names
+
+    @property
+    def coordinates(self) -> Floats | None:
+        """A row of numbers that places each state, if given."""
+        return self._states.coordinates
+
+    @property
+    def labels(self) -> Mapping[str, Mask]:
+        """Named sets of states."""
+        return self._states.labels
+
+    @property
+    def start(self) -> Floats | None:
+        """The law of the first state, if given."""
+        return self._states.start
+
+    @property
+    def initial_states(self) -> Integers:
+        """The positions of the states where the process can start; none without a ``start``."""
+        return np.flatnonzero([] if self.start is None else self.start)
+
+    def index(self, names: Any) -> Any:
+        """The position of a named state, or an array of positions for a list of names."""
+        return self._states.index(names)
+
+    def replace(self, *, cost: Any = KEEP, discount: Any = KEEP, terminal: Any = KEEP) -> Self:
+        """The same transitions with another cost, discount or set of terminal states."""
+        model = copy.copy(self)
+        if terminal is not KEEP:
+            model._terminal = model._read_terminal(terminal)
+        if discount is not KEEP:
+            model._set_discount(discount)
+        if cost is not KEEP:
+            model._cost = model._read_cost(cost)
+        return model
+
+    @cached_property
+    def _probabilities(self) -> Sparse:
+        return normalized(self._rows)
+
+    @property
+    def _ended(self) -> Mask:
+        return np.zeros(self.n_states, bool) if self._terminal is None else self._terminal
+
+    def _set_discount(self, discount: Any) -> None:
+        self._discount = checked_discount(discount)
+
+    def _read_terminal(self, terminal: Any) -> Mask | None:
+        return None if terminal is None else self._states.mask(terminal, "terminal")
+
+    def _set_costs(self, cost: Any, costs: Mapping[str, Any] | None) -> None:
+        self._costs = {}
+        self._costs = {name: self._read_cost(each, name) for name, each in (costs or {}).items()}
+        self._cost = self._read_cost(cost)
+
+    def _read_cost(self, cost: Any, name: str | None = None) -> Cost:
+        what = self._word if name is None else f"{self._word} {name!r}"
+        if isinstance(cost, Cost):
+            return cost
+        if not isinstance(cost, str):
+            return self._cost_from_numbers(0.0 if cost is None else cost, what)
+        if cost in self._costs:
+            return self._costs[cost]
+        if cost in self.labels:
+            return Cost(self._by_row(self.labels[cost].astype(float)))
+        raise ModelError(
+            f"the model has no {self._word} or label {cost!r}. Its {self._word}s are "
+            f"{choices(cost, self._costs)}, and its labels are {choices(cost, self.labels)}."
+        )
+
+    def _entry_costs(self, cost: Any, what: str) -> Floats:
+        matrix = canonical(cost, what)
+        if matrix.shape != self._rows.shape:
+            raise ModelError(f"{what} has shape {matrix.shape}, but P has {self._rows.shape}.")
+        on_steps = self._rows.copy()
+        on_steps.data = entries_at(self._rows, matrix)
+        check_entries(on_steps, what, self._place, self._states.describe, signed=True)
+        return np.asarray(on_steps.data)
+
+    @property
+    def _word(self) -> str:
+        """What messages call the cost."""
+        return "cost"
+
+    def _place(self, row: int) -> str:
+        return self._states.describe(row)
+
+    def _by_row(self, by_state: Floats) -> Floats:
+        return by_state
+
+    def _cost_from_numbers(self, cost: Any, what: str) -> Cost:
+        return Cost(self._by_row(self._states.vector(cost, what, optional=self._ended)))

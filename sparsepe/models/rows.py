@@ -1,0 +1,163 @@
+"""Checks on rows of probabilities and on their costs, for chains and decision problems alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import (
+    ROUNDOFF,
+    Floats,
+    Mask,
+    Sparse,
+    row_of_entry,
+    row_sums,
+    scale_rows,
+    with_entries,
+)
+from sparsepe._core.errors import ModelError
+from sparsepe.linalg import weighted_sums
+from sparsepe.models.limits import check_size
+from sparsepe.models.states import ROUNDING, frozen, numbers
+
+Place = Callable[[int], str]  # Describes a row to the user.
+
+
+def canonical(matrix: Any, what: str) -> Sparse:
+    """A private CSR copy in doubles, with repeats summed, rows sorted and zeros dropped."""
+    if not sp.issparse(matrix):
+        matrix = numbers(matrix, what)
+    elif matrix.dtype.kind == "c":
+        raise ModelError(f"{what} must hold real numbers, not complex ones.")
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ModelError(f"{what} must be a matrix with a row or more, but has shape {matrix.shape}.")
+    check_size(max(matrix.shape), getattr(matrix, "nnz", 0))
+    try:
+        if getattr(matrix, "format", None) in ("csr", "csc", "bsr"):
+            # Not astype, which would sum the caller's repeats in place.
+            arrays = matrix.data.astype(float), matrix.indices.copy(), matrix.indptr.copy()
+            matrix = type(matrix)(arrays, shape=matrix.shape)
+            matrix.check_format(full_check=True)
+        elif getattr(matrix, "format", None) == "coo":
+            matrix = sp.coo_array((matrix.data.astype(float), matrix.coords), shape=matrix.shape)
+        rows = sp.csr_array(matrix, dtype=float)
+    except ValueError as error:
+        raise ModelError(f"{what} is not a valid sparse matrix: {error}.") from error
+    rows.indices, rows.indptr = (a.astype(np.int32, copy=False) for a in (rows.indices, rows.indptr))
+    if not rows.has_canonical_format:
+        rows.sum_duplicates()
+    if not rows.data.all():
+        rows.eliminate_zeros()
+    return rows
+
+
+def check_entries(rows: Sparse, what: str, source: Place, target: Place, signed: bool) -> None:
+    """Refuse NaN and infinite entries, and negative ones unless ``signed``."""
+    data = rows.data
+    if np.isfinite(data).all() and (signed or data.min(initial=0) >= 0):
+        return
+    entry = np.flatnonzero(~np.isfinite(data) | ((data < 0) & (not signed)))[0]
+    row = int(np.searchsorted(rows.indptr, entry, "right")) - 1
+    message = f"the {what} from {source(row)} to {target(rows.indices[entry])} is {data[entry]:g}."
+    message = message.replace(" is nan.", " is NaN.")
+    if data[entry] < 0 and not signed:
+        message += " It cannot be negative."
+        if what == "probability" and rows.indices[entry] == row:
+            message += " If this is a matrix of rates, use Chain.from_rates."
+    raise ModelError(message)
+
+
+def stochastic(rows: Sparse, place: Place, loops: np.ndarray, normalize: bool) -> Sparse:
+    """Check that rows sum to 1. An empty row i gets a sure step to ``loops[i]``, unless that is -1.
+
+    Rows are never divided by their sums, which would round them.
+    """
+    lengths = np.diff(rows.indptr)
+    if normalize and rows.nnz:
+        for sizes in (lambda: rows.max(axis=1).toarray().ravel(), lambda: row_sums(rows)):
+            rows.data = np.ldexp(rows.data, np.repeat(1 - np.frexp(sizes())[1], lengths))
+    sums = row_sums(rows)
+    filled = (lengths == 0) & (loops >= 0)
+    off = ((lengths == 0) if normalize else (np.abs(sums - 1) > ROUNDING)) & ~filled
+    if off.any():
+        raise ModelError(_sum_message(rows, sums, off, place))
+    if filled.any():
+        at = np.flatnonzero(filled)
+        steps = sp.csr_array((np.ones(len(at)), (at, loops[at])), shape=rows.shape)
+        return canonical(rows + steps, "P")
+    return rows
+
+
+def _sum_message(rows: Sparse, sums: Floats, off: Mask, place: Place) -> str:
+    row, others = int(np.argmax(off)), int(off.sum()) - 1
+    message = f"the probabilities out of {place(row)} (row {row}) sum to {sums[row]:.7g}, not 1"
+    message += f"; {others:,} more {'row is' if others == 1 else 'rows are'} off." if others else "."
+    if rows.shape[0] == rows.shape[1] and np.abs(rows.sum(axis=0) - 1).max() <= ROUNDING:
+        return f"{message}\nThe columns do sum to 1, so you may want the transpose."
+    if sums[row] == 0:
+        return f"{message}\nIf the process ends there, make it terminal, or give it a self-loop."
+    return f"{message}\nIf these are counts or weights, pass normalize=True."
+
+
+def normalized(rows: Sparse) -> Sparse:
+    """The rows over their sums, as a matrix that cannot be written to."""
+    sums = row_sums(rows)
+    if np.abs(sums - 1).max() > 4 * ROUNDOFF:
+        rows = scale_rows(rows, 1 / sums)
+    return read_only(rows)
+
+
+def read_only(rows: Sparse) -> Sparse:
+    arrays = frozen(rows.data), frozen(rows.indices), frozen(rows.indptr)
+    return sp.csr_array(arrays, shape=rows.shape)
+
+
+def entries_at(rows: Sparse, matrix: Sparse) -> Floats:
+    """The entries of a canonical matrix at each stored position of ``rows``."""
+    if np.array_equal(rows.indptr, matrix.indptr) and np.array_equal(rows.indices, matrix.indices):
+        return np.asarray(matrix.data)
+    if rows.nnz == 0:
+        return np.zeros(0)
+    return np.asarray(matrix[row_of_entry(rows), rows.indices]).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Cost:
+    """The expected cost of each row, exact to within ``radius``.
+
+    It is the sum of a part ``by_row``, and a part ``by_entry`` of the transition matrix.
+    """
+
+    mean: Floats
+    radius: Floats | None = None
+    by_row: Floats | None = None
+    by_entry: Floats | None = None
+
+    @classmethod
+    def of_entries(
+        cls, rows: Sparse, by_entry: Floats, by_row: Floats | None = None, *, rates: bool = False
+    ) -> Cost:
+        spread = np.arange(rows.nnz, dtype=np.int32)
+        wide = sp.csr_array((rows.data, spread, rows.indptr), shape=(rows.shape[0], rows.nnz + 1))
+        mean, radius = weighted_sums(wide, np.append(by_entry, 0.0), normalized=not rates)
+        radius[row_sums(with_entries(rows, np.abs(by_entry))) == 0] = 0.0
+        if by_row is not None:
+            mean += by_row
+            radius += 2 * ROUNDOFF * np.abs(mean) * (radius > 0)
+        return cls(mean, radius, by_row, by_entry)
+
+    @property
+    def free(self) -> Mask:
+        """The rows that certainly cost nothing."""
+        return (self.mean == 0) if self.radius is None else (self.mean == 0) & (self.radius == 0)
+
+    @property
+    def row_part(self) -> Floats:
+        """The part that does not depend on where a step leads."""
+        if self.by_entry is None:
+            return self.mean
+        return np.zeros(len(self.mean)) if self.by_row is None else self.by_row

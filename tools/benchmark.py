@@ -1,0 +1,34 @@
+"""Time sparsepe beside its peers: python tools/benchmark.py SUITE. Run nothing else meanwhile."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks import evaluation
+
+SUITES = {
+    "evaluate": evaluation.against_peers,
+    "shuffled": evaluation.shuffled,
+    "long-run": evaluation.long_run,
+    "real": evaluation.real_models,
+    "start-up": evaluation.start_up,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--states", type=int, default=1_000_000)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run only these workloads")
+    parser.add_argument("--repeats", type=int, default=3, help="keep the best of this many runs")
+    parser.add_argument("--seconds", type=float, default=60, help="the cap on one run")
+    parser.add_argument("--gigabytes", type=float, default=16, help="the cap on one process")
+    parser.add_argument("--models", type=Path, help="a folder of models with a manifest.json")
+    parser.add_argument("--petsc-python", default=sys.executable, help="a Python with petsc4py")
+    options = parser.parse_args()
+    for suite in options.suites:
+        SUITES[suite](options)
+
+
+if __name__ == "__main__":
+    main()

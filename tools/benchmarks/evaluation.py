@@ -1,0 +1,99 @@
+"""Suites for exact evaluation."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import timeit
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import scipy.sparse as sp
+
+import sparsepe as spe
+from benchmarks.harness import Job, conclude, measure, race
+from benchmarks.linear_peers import PEERS, Problem
+from benchmarks.workloads import chains, renumbered, stored, warm_up
+
+
+def on_chain(call: Callable[[spe.Chain], object]) -> Callable[[Path], Job]:
+    """The timed job builds and checks the chain too."""
+
+    def prepare(folder: Path) -> Job:
+        problem = Problem(folder)
+        warm_up()
+        return lambda: call(spe.Chain(problem.P, problem.g, discount=problem.discount)).method
+
+    return prepare
+
+
+evaluate = on_chain(spe.evaluate)
+average = on_chain(lambda chain: spe.average_cost(chain, rtol=1e-6))
+stationary = on_chain(
+    lambda chain: spe.stationary_distribution(chain, np.ones(chain.n_states, bool), rtol=1e-6)
+)
+
+
+def against_peers(options: Namespace) -> None:
+    ratios = []
+    for name, chain in chains(options):
+        with stored(chain) as folder:
+            ratios.append(race(name, "evaluation:evaluate", PEERS, folder, options))
+    conclude(ratios)
+
+
+def shuffled(options: Namespace) -> None:
+    for name, chain in chains(options):
+        with stored(chain) as plain, stored(renumbered(chain)) as mixed:
+            before, after = (measure("evaluation:evaluate", f, options) for f in (plain, mixed))
+        print(f"{name:<10}renumbered {after.seconds / before.seconds:.2f}x  ({after})", flush=True)
+
+
+def long_run(options: Namespace) -> None:
+    for name, chain in chains(options):
+        with stored(chain) as folder:
+            base = measure("evaluation:evaluate", folder, options)
+            for job in ("average", "stationary"):
+                timing = measure(f"evaluation:{job}", folder, options)
+                ratio = timing.seconds / base.seconds
+                print(f"{name:<10}{job:<12}{ratio:.1f}x evaluate  ({timing})", flush=True)
+
+
+def real_models(options: Namespace) -> None:
+    """Total costs of published models, timed in SciPy products."""
+    warm_up()
+    for entry in json.loads((options.models / "manifest.json").read_text()):
+        P = sp.csr_array(sp.load_npz(options.models / entry["files"][0]))
+        vectors, x = np.load(options.models / entry["files"][1]), np.ones(P.shape[0])
+        unit = min(timeit.repeat(lambda P=P, x=x: P @ x, number=20, repeat=options.repeats)) / 20
+        for check in entry["checks"]:
+            chain = spe.Chain(P, vectors[check["reward"]], terminal=vectors["target"] != 0)
+            runs = timeit.repeat(lambda c=chain: spe.evaluate(c), number=1, repeat=options.repeats)
+            result = spe.evaluate(chain)
+            gap = abs(result.values[entry["initial_state"]] - check["value"])
+            print(
+                f"{entry['name']:<18}{check['reward']:<14}{min(runs) / unit:4.0f} products, "
+                f"off by {gap:.1e}, bound {result.error_bound:.1e}"
+            )
+
+
+def start_up(options: Namespace) -> None:
+    """Whole processes, with an empty cache of kernels at first."""
+    solve = "import sparsepe as s; s.evaluate(s.gallery.random_chain({}))".format
+    steps = {
+        "import": "import sparsepe",
+        "ten states": solve(10),
+        "first large call": solve(5_000),
+        "later large call": solve(5_000),
+    }
+    with TemporaryDirectory() as cache:
+        for title, code in steps.items():
+            start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+            done = subprocess.run(
+                [sys.executable, "-c", code], env=environment, capture_output=True, check=True
+            )
+            print(f"{title:<18}{time.perf_counter() - start:5.2f} s  {done.stderr.decode().strip()}")

@@ -1,0 +1,50 @@
+"""The benchmark's chains, and how they reach a contender's process."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import scipy.sparse as sp
+
+import sparsepe as spe
+from benchmarks.harness import selected
+from sparsepe import gallery
+
+
+def renumbered(chain: spe.Chain) -> spe.Chain:
+    order = np.random.default_rng(0).permutation(chain.n_states)
+    P = chain.transitions[order][:, order]
+    return spe.Chain(P, chain.cost[order], discount=chain.discount)
+
+
+CHAINS = {
+    "grid": gallery.grid_walk,
+    "tandem": gallery.tandem_queue,
+    "network": gallery.queue_network,
+    "garnet": gallery.random_chain,
+    "clusters": gallery.nearly_decomposable,
+    "ageing": lambda states: renumbered(gallery.machine_replacement(states)),
+    "web": gallery.web_graph,
+}
+
+
+def chains(options: Namespace) -> Iterator[tuple[str, spe.Chain]]:
+    for name, build in selected(CHAINS, options).items():
+        yield name, build(options.states)
+
+
+@contextmanager
+def stored(model: spe.Chain, **vectors: np.ndarray) -> Iterator[Path]:
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        sp.save_npz(folder / "P.npz", model.transitions, compressed=False)
+        np.savez(folder / "vectors.npz", cost=model.cost, discount=model.discount, **vectors)
+        yield folder
+
+
+def warm_up() -> None:
+    """Load the compiled kernels, since compilation is timed apart."""
+    spe.evaluate(gallery.grid_walk(5_000))
