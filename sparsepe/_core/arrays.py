@@ -42,7 +42,9 @@ def row_of_entry(matrix: Sparse) -> Integers:
 
 def row_sums(matrix: Sparse) -> Floats:
     """The sum of each row."""
-    return np.asarray(matrix @ np.ones(matrix.shape[1]))
+    # Pointing every entry at one column spares the product its scattered reads.
+    arrays = matrix.data, np.zeros(matrix.nnz, np.int32), matrix.indptr
+    return np.asarray(type(matrix)(arrays, shape=(matrix.shape[0], 1)) @ np.ones(1))
 
 
 def with_entries(matrix: Sparse, entries: NDArray[Any]) -> Sparse:
@@ -60,3 +62,16 @@ def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
 def largest(vector: Floats) -> float:
     """The sup-norm, with no temporary array; NaN if any entry is."""
     return float(np.maximum(vector.max(initial=0.0), -vector.min(initial=0.0)))
+
+
+def sample_entries(matrix: Sparse) -> tuple[Integers, Integers, Floats]:
+    """The rows, columns and values of some stored entries, drawn with a fixed seed."""
+    count = min(matrix.nnz, 2000)
+    drawn = np.sort(
+        np.random.default_rng(0).integers(max(matrix.nnz, 1), size=count, dtype=np.int32)
+    )
+    return (
+        np.searchsorted(matrix.indptr, drawn, "right") - 1,
+        matrix.indices[drawn],
+        matrix.data[drawn],
+    )

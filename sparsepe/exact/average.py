@@ -9,10 +9,9 @@ import numpy as np
 from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats, largest
 from sparsepe._core.progress import progress
 from sparsepe.exact.classes import Classes
-from sparsepe.exact.evaluation import require_chain
 from sparsepe.exact.results import AverageCost, Effort, check_tolerances, proven
 from sparsepe.linalg import binary_unit
-from sparsepe.models.chain import Chain
+from sparsepe.models.chain import Chain, require_chain
 
 MOST_PASSES = 12
 ZERO_GAIN = 64 * ROUNDOFF  # Relative to the costs, a gain this small is zero up to rounding.
@@ -38,12 +37,14 @@ def average_cost(
     with progress("Finding the average cost"):
         gain, relative, bound = gain_and_relative_values(chain, rtol, atol, effort)
     result = AverageCost(gain, relative, **effort.fields(bound))
-    return proven(result, largest(gain), rtol, atol_for_zero(gain, bound, chain.cost, atol))
+    return proven(
+        result, largest(gain), rtol, atol_for_zero(largest(gain), bound, chain.cost, atol)
+    )
 
 
-def atol_for_zero(gain: Floats, bound: float, cost: Floats, atol: float) -> float:
-    """Zero has no relative error, so a gain that may be zero is held to the rounding of the costs."""
-    return max(atol, ZERO_GAIN * largest(cost)) if largest(gain) <= bound else atol
+def atol_for_zero(size: float, bound: float, cost: Floats, atol: float) -> float:
+    """Zero has no relative error, so an answer that may be zero is held to the rounding of the costs."""
+    return max(atol, ZERO_GAIN * largest(cost)) if size <= bound else atol
 
 
 def gain_and_relative_values(
@@ -53,7 +54,9 @@ def gain_and_relative_values(
     classes, unit = Classes(chain), binary_unit(largest(chain.cost))
     cost = np.where(chain._ended, 0.0, chain.cost) / unit
     radius = np.zeros(len(cost)) if chain._cost.radius is None else chain._cost.radius / unit
-    radius = np.where(chain._ended, 0.0, radius) + (cost * unit != chain.cost) * ~chain._ended * 1e-300
+    radius = (
+        np.where(chain._ended, 0.0, radius) + (cost * unit != chain.cost) * ~chain._ended * 1e-300
+    )
     atol /= unit
     with np.errstate(all="ignore"):
         low, high, relative = _within_classes(classes, cost, radius, rtol / 2, atol / 2, effort)

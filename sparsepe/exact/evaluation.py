@@ -14,9 +14,8 @@ from sparsepe._core.progress import progress, report
 from sparsepe.exact.finite import finite_horizon
 from sparsepe.exact.results import Effort, Evaluation, check_tolerances, proven
 from sparsepe.exact.termination import Solvers
-from sparsepe.models.chain import Chain
+from sparsepe.models.chain import Chain, require_chain
 from sparsepe.models.rows import Cost
-from sparsepe.models.states import is_keyed, numbers
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -24,12 +23,6 @@ if TYPE_CHECKING:
 Name = TypeVar("Name", bound=Hashable)
 
 LAW_ROUNDING = 128 * ROUNDOFF  # The relative error of dividing a law by its pairwise sum.
-
-
-def require_chain(chain: Any) -> None:
-    if not isinstance(chain, Chain):
-        hint = "mdp.chain(policy)" if hasattr(chain, "chain") else "sparsepe.Chain(P, cost)"
-        raise TypeError(f"expected a Chain, not {type(chain).__name__}. Pass {hint}.")
 
 
 def evaluate(
@@ -96,10 +89,8 @@ def _start(chain: Chain, guess: Any) -> Floats | None:
     """A guess may be an earlier result, with infinite values where states never terminate."""
     if guess is None:
         return None
-    if not is_keyed(guess):
-        guess = numbers(guess, "guess")
-        guess[np.isinf(guess)] = 0.0
-    return chain._states.vector(guess, "guess", optional=True)
+    values = chain._states.vector(guess, "guess", optional=True, finite=False)
+    return np.where(np.isinf(values), 0.0, values)
 
 
 def _evaluate(

@@ -30,7 +30,7 @@ def finite_horizon(
     if not continuous and steps != int(steps):
         raise ValueError(f"steps must be a whole number for a chain in discrete time, not {steps}.")
     system = chain._system(chain._ended)
-    step, rate = system.splitting()
+    step, factors, rate = system.splitting()
     weights, weight_error = _tail_probabilities(rate * steps) if continuous else (None, 0.0)
     count = int(steps) if weights is None else len(weights)
     shrink = min(1.0, (1 - system.leak / rate) + 4 * ROUNDOFF)
@@ -48,7 +48,10 @@ def finite_horizon(
             break
         total += weight * term
         bound += weight * doubt + (weight_error + ROUNDOFF) * size + ROUNDOFF * largest(total)
-        term, doubt = product(step, term), shrink * doubt + rounding * size + math.ulp(0.0)
+        term, doubt = (
+            factors * product(step, term),
+            shrink * doubt + rounding * size + math.ulp(0.0),
+        )
         effort.iterations += 1
         report(f"step {k + 1:,}", k / count)
     effort.names.append("uniformisation" if continuous else "backward induction")

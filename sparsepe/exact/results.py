@@ -97,6 +97,14 @@ class Effort:
         self.iterations = 0
         self.names: list[str] = []
 
+    def aside(self) -> Effort:
+        """For work that the result need not recount."""
+        return Effort(self.model, self.method)
+
+    def conclude(self, algorithm: str) -> None:
+        self.names.append(algorithm.replace("_", " "))
+        self.story.append(f"Solved by {self.names[-1]}, in {self.iterations:,} iterations.")
+
     def note(self, solver: Solver, purpose: str = "") -> None:
         """Take over what a solver has done since it was last noted."""
         record, name = solver.record, solver.method.name
@@ -137,8 +145,9 @@ def proven(result: AnyResult, size: float, rtol: float, atol: float = 0.0) -> An
         return result
     if not math.isfinite(bound):
         reached = (
-            "no error bound could be proven, because the problem is beyond double precision or "
-            "every method stalled. A discount further from 1 makes it easier."
+            "no error bound could be proven: the problem is beyond double precision, or every "
+            "method stalled, or a policy can circle while its costs cancel. A discount further "
+            "from 1 makes it easier."
         )
     else:
         relative = f", which is rtol={bound / size:.2g}" if size else ""

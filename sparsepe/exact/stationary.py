@@ -10,9 +10,9 @@ from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats
 from sparsepe._core.errors import ModelError
 from sparsepe._core.progress import progress
 from sparsepe.exact.classes import Classes
-from sparsepe.exact.evaluation import LAW_ROUNDING, require_chain, start_law
+from sparsepe.exact.evaluation import LAW_ROUNDING, start_law
 from sparsepe.exact.results import Distribution, Effort, check_tolerances, proven
-from sparsepe.models.chain import Chain
+from sparsepe.models.chain import Chain, require_chain
 
 
 def stationary_distribution(

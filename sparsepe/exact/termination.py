@@ -25,7 +25,7 @@ class Solvers:
         system, endless = self.whole, None
         if system.leak == 0:
             if self.chain.terminal is None:
-                system = self._ending_at(self._cost_free_classes(cost))
+                system = self._ending_at(self.cost_free_classes(cost))
             components = system.components
             if components.trapped.any():
                 endless = components.trapped[components.label]
@@ -41,7 +41,7 @@ class Solvers:
         solver = self.known.get(np.packbits(fixed).tobytes())
         return solver.system if solver else self.chain._system(fixed)
 
-    def _cost_free_classes(self, cost: Cost) -> Mask:
+    def cost_free_classes(self, cost: Cost) -> Mask:
         components = self.whole.components
         ends = components.closed.copy()
         ends[components.label[~cost.free]] = False

@@ -15,8 +15,20 @@ from sparsepe.gallery.chains import (
     tandem_queue,
     web_graph,
 )
+from sparsepe.gallery.decisions import (
+    american_option,
+    inventory_control,
+    queue_admission,
+    random_mdp,
+    slippery_grid,
+)
 
 __all__ = [
+    "american_option",
+    "inventory_control",
+    "queue_admission",
+    "random_mdp",
+    "slippery_grid",
     "countdown",
     "gamblers_ruin",
     "grid_walk",

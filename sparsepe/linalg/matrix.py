@@ -80,18 +80,26 @@ def merge(
     indptr = np.zeros(count + 1, np.uint32)
     new_leak, diagonal = np.empty(count), np.empty(count)
 
-    def merge_range(span: tuple[int, int]) -> tuple[Indices, Floats]:
+    def merge_range(span: tuple[int, int]) -> tuple[Indices, Floats, int]:
         # Pages that are never written take no memory.
         indices, data = np.empty(links.nnz, np.uint32), np.empty(links.nnz)
         slot = np.zeros(count if count < len(members) else 0, np.uint32)
         outputs = slot, indptr, indices, data, new_leak, diagonal
         used = _merge(*span, *csr_parts(links), leak, factors, starts, members, group, *outputs)
-        return indices[:used], data[:used]
+        return indices, data, used
 
-    indices, data = zip(*each(merge_range, ranges(count, weight=4)), strict=True)
-    np.cumsum(indptr, out=indptr)
-    arrays = np.concatenate(data), np.concatenate(indices).view(np.int32), indptr.view(np.int32)
-    return Matrix(sp.csr_array(arrays, shape=(count, count)), new_leak, diagonal)
+    (indices, data, total), *others = each(merge_range, ranges(count, weight=4))
+    for more_indices, more_data, used in others:
+        indices[total : total + used], data[total : total + used] = (
+            more_indices[:used],
+            more_data[:used],
+        )
+        total += used
+    # SciPy's constructor would copy arrays that are views of much larger ones.
+    merged = sp.csr_array((count, count))
+    merged.data, merged.indices = data[:total], indices[:total].view(np.int32)
+    merged.indptr = np.cumsum(indptr, out=indptr).view(np.int32)
+    return Matrix(merged, new_leak, diagonal)
 
 
 @Kernel

@@ -6,8 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsepe._core.arrays import ROUNDOFF, Floats, Sparse
-from sparsepe.linalg.matrix import product
+from sparsepe._core.arrays import (
+    ROUNDOFF,
+    Floats,
+    Index,
+    Indices,
+    OutFloats,
+    Sparse,
+    csr_parts,
+    scale_rows,
+)
+from sparsepe._core.compiling import Kernel
+from sparsepe._core.threads import spread
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited, Watch
 from sparsepe.linalg.system import System
 
@@ -22,25 +32,24 @@ class Probe(Method):
 
     def __init__(self, system: System, record: Record) -> None:
         self.system, self.record = system, record
-        self.step, self.rate = system.splitting()
+        self.step, self.factors, self.rate = system.splitting()
 
     @cached_property
     def step_back(self) -> Sparse:
-        return self.step.T.tocsr()
+        return scale_rows(self.step, self.factors).T.tocsr()
 
     def solve(self, b: Floats, goal: Goal) -> Floats:
-        fixed = self.system.fixed_positions
-        shifted = not goal.transposed and not len(fixed)
-        step = self.step_back if goal.transposed else self.step
+        fixed = self.system.fixed
+        shifted = not goal.transposed and not fixed.any()
+        step = csr_parts(self.step_back if goal.transposed else self.step)
+        factors = 1.0 - fixed if goal.transposed else self.factors
         # Mass that starts in one place needs some steps to spread before it can settle.
         watch = Watch(self.name, 2 if shifted else 6, PATIENCE // STRIDE, STRIDE)
         total, term, following = np.zeros(len(b)), np.empty(len(b)), b / self.rate
         while True:
             for _ in range(STRIDE):
                 term, following = following, term
-                product(step, term, following)
-                following[fixed] = 0.0
-                total += term
+                spread(_advance, len(b), *step, factors, term, following, total)
             self.record.iterations += STRIDE
             answer, unsettled, gap = self._shift(following) if shifted else _close(term, following)
             answer = answer + total
@@ -65,3 +74,16 @@ def _close(term: Floats, following: Floats) -> tuple[Floats, Floats, float]:
         return following, following - term, 0.0
     tail = term * (1 - gap)
     return tail / gap, following - tail, gap
+
+
+@Kernel
+def _advance(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats, factors: Floats,
+    term: Floats, following: OutFloats, total: OutFloats,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
+        mean = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            mean += data[k] * term[indices[k]]
+        following[i] = factors[i] * mean
+        total[i] += term[i]

@@ -24,6 +24,7 @@ from sparsepe._core.arrays import (
     Singles,
     Sparse,
     csr_parts,
+    sample_entries,
 )
 from sparsepe._core.compiling import Kernel
 from sparsepe._core.threads import each, ranges, spread
@@ -92,11 +93,10 @@ def _blocks(links: Sparse, diagonal: Floats) -> list[tuple[int, int]]:
     A nearly triangular matrix is always kept whole, since one sweep then nearly solves it.
     """
     spans = ranges(len(diagonal))
-    if len(spans) == 1 or links.nnz == 0:
+    if len(spans) == 1:
         return spans
-    sample = np.random.default_rng(0).integers(0, links.nnz, 2000, dtype=np.int32)
-    rows = np.searchsorted(links.indptr, sample, "right") - 1
-    columns, share = links.indices[sample], links.data[sample] / diagonal[rows]
+    rows, columns, weights = sample_entries(links)
+    share = weights / diagonal[rows]
     block = np.searchsorted([stop for _, stop in spans], [rows, columns], "right")
     crossing = share[block[0] != block[1]].sum() + 0.005 * share.sum()
     lighter = min(share[columns < rows].sum(), share[columns > rows].sum())

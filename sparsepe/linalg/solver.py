@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -17,10 +18,12 @@ import numpy as np
 from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats, largest, row_sums
 from sparsepe.linalg.choice import choose
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited
+from sparsepe.linalg.rational import solve_exactly
 from sparsepe.linalg.system import System, binary_unit
 
 MARGIN = 0.8  # Methods aim this far below the tolerance, since their own residuals drift.
 MOST_PASSES = 60
+BEYOND_DOUBLES = 1e-12  # A relative bound that stalls above this calls for exact fractions.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +81,11 @@ class Solver:
         within ``radius`` of b.
         """
         goal = Goal(atol, rtol, transposed)
-        return self._scaled(b, guess, radius, goal, lambda: self.certificate)
+        found = self._scaled(b, guess, radius, goal, lambda: self.certificate)
+        if not (found.converged or found.bound < BEYOND_DOUBLES * goal.norm(found.x)):
+            with suppress(Unsuited, OverflowError):
+                return self._exactly(np.where(self.system.fixed, found.x, b), radius, goal)
+        return found
 
     def reduce(
         self, b: Floats, target: float, *, guess: Floats | None = None, transposed: bool = False
@@ -88,6 +95,16 @@ class Solver:
         The bound concerns the residual of x before its last rounding, and not the error.
         """
         return self._scaled(b, guess, None, Goal(target, 0.0, transposed), lambda: RESIDUAL_ONLY)
+
+    def approximate(self, b: Floats, target: float) -> Floats:
+        """As ``reduce``, for a caller that checks the answer itself. b is 0 on fixed rows."""
+        if self.system.spans_far and self.system.leak > 0:
+            # Here the method is so quick that a check would double its time.
+            with suppress(Unsuited), np.errstate(all="ignore"):
+                x = self.method.solve(b, Goal(target))
+                if math.isfinite(largest(x)):
+                    return x
+        return self.reduce(b, target).x
 
     @cached_property
     def certificate(self) -> Certificate | None:
@@ -113,6 +130,18 @@ class Solver:
             b = 1 + 64 * ROUNDOFF * outflow * np.abs(t)
         self.record.lines.append("Found no proof: the matrix is singular to working precision.")
         return None
+
+    def _exactly(self, b: Floats, radius: Floats | None, goal: Goal) -> Solution:
+        def inverse(vector: Floats) -> Floats:
+            exact = solve_exactly(self.system, map(Fraction, vector), goal.transposed)
+            return np.array([float(entry) for entry in exact])
+
+        x = inverse(b)
+        spread = 0.0 if radius is None else goal.norm(inverse(radius * ~self.system.fixed))
+        bound = (ROUNDOFF * goal.norm(x) + spread + len(x) * math.ulp(0.0)) * OUTWARD
+        self.record.iterations += 1
+        self.method.name = "elimination in exact fractions"
+        return Solution(x, bound, bound <= goal.target(goal.norm(x)))
 
     def _scaled(
         self, b: Floats, guess: Floats | None, radius: Floats | None, goal: Goal,

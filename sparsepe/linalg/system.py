@@ -18,7 +18,7 @@ from sparsepe._core.arrays import (
     csr_parts,
     largest,
     row_sums,
-    scale_rows,
+    sample_entries,
 )
 from sparsepe._core.threads import spread
 from sparsepe.linalg.components import Components
@@ -59,28 +59,33 @@ class System:
     @cached_property
     def multipliers(self) -> Floats:
         """scale / s_i, rounded."""
-        ones = np.ones(self.size)
-        return self.factor / product(self.weights, ones) if self.normalized else ones
+        return self.factor / row_sums(self.weights) if self.normalized else np.ones(self.size)
 
     @cached_property
     def spans_far(self) -> bool:
         """Whether most weight links entries that are far apart in the numbering."""
-        weights = self.weights
-        if weights.nnz == 0:
-            return False
-        sample = np.random.default_rng(0).integers(0, weights.nnz, 2000, dtype=np.int32)
-        rows = np.searchsorted(weights.indptr, sample, "right") - 1
-        distance, mass = np.abs(weights.indices[sample] - rows), weights.data[sample]
-        return bool(mass[distance > self.size / 8].sum() > 0.4 * mass[distance > 0].sum())
+        offset, mass = self._sample
+        return bool(mass[np.abs(offset) > self.size / 8].sum() > 0.4 * mass[offset != 0].sum())
 
-    def splitting(self) -> tuple[Sparse, float]:
-        """B ≥ 0 and a rate with ``A = rate (I - B)`` up to rounding; fixed rows of B are zero."""
+    @property
+    def share_ahead(self) -> float:
+        """About how much of the weight leads to later entries, and not earlier ones."""
+        offset, mass = self._sample
+        return float(mass[offset > 0].sum() / (mass[offset != 0].sum() or 1.0))
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, Floats]:
+        rows, columns, mass = sample_entries(self.weights)
+        return columns - rows, mass
+
+    def splitting(self) -> tuple[Sparse, Floats, float]:
+        """B ≥ 0, f and a rate with ``A = rate (I - diag(f) B)`` up to rounding; f is 0 if fixed."""
         if self.normalized:
-            return scale_rows(self.weights, np.where(self.fixed, 0.0, self.multipliers)), 1.0
+            return self.weights, np.where(self.fixed, 0.0, self.multipliers), 1.0
         outflow = row_sums(self.weights)
         rate = float(outflow.max()) + self.leak or 1.0
         staying = sp.diags_array(np.maximum(rate - self.leak - outflow, 0.0))
-        return scale_rows(sp.csr_array(self.weights + staying), ~self.fixed / rate), rate
+        return sp.csr_array(self.weights + staying), ~self.fixed / rate, rate
 
     def residual(self, x: Floats, b: Floats, *, transposed: bool = False) -> tuple[Floats, Floats]:
         """``b - Ax`` on all rows, the fixed too, and radii that enclose its exact value."""

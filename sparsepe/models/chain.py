@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from sparsepe._core.arrays import Mask, Sparse, row_of_entry, row_sums
 from sparsepe._core.errors import ModelError
 from sparsepe.linalg import System
+from sparsepe.models.exploration import MOST_STATES, Exploration, Outcomes
 from sparsepe.models.model import Model, checked_discount
 from sparsepe.models.rows import Cost, canonical, check_entries, normalized, read_only, stochastic
 from sparsepe.models.states import ROUNDING, States, is_keyed, numbers
@@ -58,7 +59,6 @@ class Chain(Model):
     """
 
     _discount_rate: float | None = None  # Set for a chain in continuous time, whose rows are rates.
-    _maximize = False  # The chain of a policy keeps its problem's word for the cost.
 
     def __init__(
         self, P: Any, cost: Any = None, *, discount: float = 1.0, terminal: Any = None,
@@ -113,6 +113,57 @@ class Chain(Model):
             chain._cost = Cost.of_entries(chain._rows, events, chain._cost.mean, rates=True)
         return chain
 
+    @classmethod
+    def from_function(
+        cls, step: Callable[[Any], Outcomes], start: Any, *, rates: bool = False,
+        max_states: int = MOST_STATES, **options: Any,
+    ) -> Chain:  # fmt: skip
+        """From the states that can be reached from ``start``: one, a list, or a dict of chances.
+
+        ``step(state)`` gives outcomes (next state, probability) or (next state, probability, cost),
+        or none at a terminal state. States may be anything hashable. With ``rates``, rates take the
+        place of probabilities and the costs are by event. The option ``cost`` may be a function of
+        the state, and adds to those. Other options go to ``Chain`` or ``from_rates``.
+
+        Examples
+        --------
+        >>> Chain.from_function(lambda n: [(n - 1, 0.5, 1), (n, 0.5, 1)] if n else [], 3)
+        Chain(4 states, 7 transitions, discount=1.0, 1 terminal)
+        """
+        found = Exploration(lambda state: {0: step(state) or ()}, start, max_states)
+        weights, paid = found.matrices()
+        options, cost = found.options | options, options.get("cost")
+        options["cost"] = [cost(state) for state in found.names] if callable(cost) else cost
+        if rates:
+            # An event that changes nothing is no jump, but its cost is still paid at its rate.
+            idle = sp.diags_array(weights.diagonal())
+            chain = cls.from_rates(weights - idle, event_cost=paid, **options)
+            by_state = chain._cost.row_part + weights.diagonal() * paid.diagonal()
+        else:
+            chain = cls(weights, **options)
+            by_state = chain.cost
+        by_entry = chain._entry_costs(paid, "cost")
+        return chain.replace(cost=Cost.of_entries(chain._rows, by_entry, by_state, rates=rates))
+
+    @classmethod
+    def _bare(cls, rows: Sparse, cost: Cost, terminal: Mask | None) -> Chain:
+        """An undiscounted chain from parts that have passed their checks."""
+        chain = cls.__new__(cls)
+        chain._states, chain._rows, chain._terminal = States(rows.shape[0]), rows, terminal
+        chain._cost, chain._costs, chain._discount = cost, {}, 1.0
+        return chain
+
+    @classmethod
+    def _derived(
+        cls, model: Model, states: States, rows: Sparse, terminal: Mask | None,
+        carry: Callable[[Cost], Cost],
+    ) -> Chain:  # fmt: skip
+        """A chain made from another model, whose costs ``carry`` takes over."""
+        chain = cls._bare(rows, carry(model._cost), terminal)
+        chain._states, chain._discount, chain._maximize = states, model.discount, model._maximize
+        chain._costs = {name: carry(cost) for name, cost in model._costs.items()}
+        return chain
+
     @property
     def rates(self) -> Sparse | None:
         """In continuous time, the rates of jumps; ``transitions`` then says where a jump leads."""
@@ -136,10 +187,6 @@ class Chain(Model):
         if self._discount_rate is None:
             return System(self._rows, self.discount if leak is None else 1 - leak, fixed)
         return System(self._rows, self._discount_rate if leak is None else leak, fixed, False)
-
-    @property
-    def _word(self) -> str:
-        return "reward" if self._maximize else "cost"
 
     @cached_property
     def _probabilities(self) -> Sparse:
@@ -191,7 +238,9 @@ class Chain(Model):
                 message += "\nThe columns do sum to 0, so you may want the transpose."
             raise ModelError(message)
         if ((outflow > RATE_RANGE[1]) | ((outflow > 0) & (outflow < RATE_RANGE[0]))).any():
-            raise ModelError("rates must lie between 1e-100 and 1e100. Choose another unit of time.")
+            raise ModelError(
+                "rates must lie between 1e-100 and 1e100. Choose another unit of time."
+            )
         return generator
 
     def _cost_from_numbers(self, cost: Any, what: str) -> Cost:
@@ -202,3 +251,12 @@ class Chain(Model):
             entries = self._entry_costs(self._by_name(cost, what), what)
             return Cost.of_entries(self._rows, entries, rates=self._discount_rate is not None)
         return super()._cost_from_numbers(cost, what)
+
+
+def require_chain(chain: Any, discrete: str = "") -> None:
+    """Refuse anything but a chain. ``discrete`` names a job that needs discrete time."""
+    if not isinstance(chain, Chain):
+        hint = "mdp.chain(policy)" if isinstance(chain, Model) else "sparsepe.Chain(P, cost)"
+        raise TypeError(f"expected a Chain, not {type(chain).__name__}. Pass {hint}.")
+    if discrete and chain.discount_rate is not None:
+        raise ModelError(f"{discrete} needs a chain in discrete time, but this one has rates.")

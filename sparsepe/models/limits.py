@@ -13,7 +13,9 @@ BYTES_PER_ROW, BYTES_PER_ENTRY = 64, 40  # What building and checking a model ta
 def check_size(rows: int, entries: int) -> None:
     """Raise ``ModelError``, with an estimate, for a model past the limits or this machine."""
     needed = rows * BYTES_PER_ROW + entries * BYTES_PER_ENTRY
-    size = f"a model of {rows:,} rows and {entries:,} transitions needs about {needed / 1e9:,.1f} GB"
+    size = (
+        f"a model of {rows:,} rows and {entries:,} transitions needs about {needed / 1e9:,.1f} GB"
+    )
     if max(rows, entries) > MOST_ENTRIES:
         raise ModelError(f"{size}, and is past the limit of {MOST_ENTRIES:,} of either.")
     if hasattr(os, "sysconf"):

@@ -20,7 +20,11 @@ KEEP: Any = object()
 
 
 def checked_discount(discount: Any) -> float:
-    if isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+    if (
+        isinstance(discount, bool)
+        or not isinstance(discount, Real)
+        or not 0 <= float(discount) <= 1
+    ):
         raise ModelError(f"discount must be a number from 0 to 1, not {discount!r}.")
     return float(discount)
 
@@ -34,6 +38,7 @@ class Model:
     _costs: dict[str, Cost]
     _discount: float
     _terminal: Mask | None
+    _maximize = False  # The chain of a policy keeps this, to keep its problem's word for the cost.
 
     @property
     def n_states(self) -> int:
@@ -151,7 +156,7 @@ class Model:
     @property
     def _word(self) -> str:
         """What messages call the cost."""
-        return "cost"
+        return "reward" if self._maximize else "cost"
 
     def _place(self, row: int) -> str:
         return self._states.describe(row)

@@ -34,7 +34,9 @@ def canonical(matrix: Any, what: str) -> Sparse:
     elif matrix.dtype.kind == "c":
         raise ModelError(f"{what} must hold real numbers, not complex ones.")
     if matrix.ndim != 2 or 0 in matrix.shape:
-        raise ModelError(f"{what} must be a matrix with a row or more, but has shape {matrix.shape}.")
+        raise ModelError(
+            f"{what} must be a matrix with a row or more, but has shape {matrix.shape}."
+        )
     check_size(max(matrix.shape), getattr(matrix, "nnz", 0))
     try:
         if getattr(matrix, "format", None) in ("csr", "csc", "bsr"):
@@ -47,7 +49,9 @@ def canonical(matrix: Any, what: str) -> Sparse:
         rows = sp.csr_array(matrix, dtype=float)
     except ValueError as error:
         raise ModelError(f"{what} is not a valid sparse matrix: {error}.") from error
-    rows.indices, rows.indptr = (a.astype(np.int32, copy=False) for a in (rows.indices, rows.indptr))
+    rows.indices, rows.indptr = (
+        a.astype(np.int32, copy=False) for a in (rows.indices, rows.indptr)
+    )
     if not rows.has_canonical_format:
         rows.sum_duplicates()
     if not rows.data.all():
@@ -95,7 +99,9 @@ def stochastic(rows: Sparse, place: Place, loops: np.ndarray, normalize: bool) -
 def _sum_message(rows: Sparse, sums: Floats, off: Mask, place: Place) -> str:
     row, others = int(np.argmax(off)), int(off.sum()) - 1
     message = f"the probabilities out of {place(row)} (row {row}) sum to {sums[row]:.7g}, not 1"
-    message += f"; {others:,} more {'row is' if others == 1 else 'rows are'} off." if others else "."
+    message += (
+        f"; {others:,} more {'row is' if others == 1 else 'rows are'} off." if others else "."
+    )
     if rows.shape[0] == rows.shape[1] and np.abs(rows.sum(axis=0) - 1).max() <= ROUNDING:
         return f"{message}\nThe columns do sum to 1, so you may want the transpose."
     if sums[row] == 0:
@@ -141,6 +147,8 @@ class Cost:
     def of_entries(
         cls, rows: Sparse, by_entry: Floats, by_row: Floats | None = None, *, rates: bool = False
     ) -> Cost:
+        if not by_entry.any():
+            return cls(np.zeros(rows.shape[0]) if by_row is None else by_row)
         spread = np.arange(rows.nnz, dtype=np.int32)
         wide = sp.csr_array((rows.data, spread, rows.indptr), shape=(rows.shape[0], rows.nnz + 1))
         mean, radius = weighted_sums(wide, np.append(by_entry, 0.0), normalized=not rates)
@@ -149,6 +157,10 @@ class Cost:
             mean += by_row
             radius += 2 * ROUNDOFF * np.abs(mean) * (radius > 0)
         return cls(mean, radius, by_row, by_entry)
+
+    def of_rows(self, rows: np.ndarray) -> Cost:
+        """The means of some rows."""
+        return Cost(self.mean[rows], None if self.radius is None else self.radius[rows])
 
     @property
     def free(self) -> Mask:

@@ -60,6 +60,8 @@ def choices(wrong: Hashable, names: Iterable[Hashable]) -> str:
 class States:
     """How many states there are, with their names, coordinates, labels and start law."""
 
+    added_end = False  # The last state is terminal and not the user's, so inputs may leave it out.
+
     def __init__(
         self, size: int, names: Any = None, coordinates: Any = None,
         labels: Mapping[str, Any] | None = None, start: Any = None,
@@ -117,19 +119,30 @@ class States:
         except TypeError as error:
             raise ModelError(f"{what} must hold names of states: {error}.") from error
 
-    def vector(self, value: Any, what: str, *, optional: Mask | bool = False) -> Floats:
-        """A finite number for each state. A dict may leave out the ``optional`` ones, as 0."""
+    def padded(self, rows: Floats) -> Floats:
+        """Rows by state, with zeros for a last state that was left out, if it is an added end."""
+        if len(rows) == self.size - 1 and self.added_end:
+            return np.concatenate([rows, np.zeros((1, *rows.shape[1:]))])
+        return rows
+
+    def vector(
+        self, value: Any, what: str, *, optional: Mask | bool = False, finite: bool = True
+    ) -> Floats:
+        """A number for each state. A dict may leave out the ``optional`` ones, as 0."""
         if is_keyed(value):
             value = self.aligned(value, what, optional=optional)
         vector = numbers(value, what)
         if vector.ndim == 0:
             vector = np.full(self.size, vector)
+        vector = self.padded(vector)
         if vector.shape not in ((self.size,), (self.size, 1), (1, self.size)):
-            raise ModelError(f"{what} has shape {vector.shape}, but there are {self.size:,} states.")
-        vector = vector.ravel()
-        if not np.isfinite(vector).all():
             raise ModelError(
-                f"{what} is NaN or infinite at {self.describe_some(~np.isfinite(vector))}."
+                f"{what} has shape {vector.shape}, but there are {self.size:,} states."
+            )
+        vector = vector.ravel()
+        if (bad := ~np.isfinite(vector) if finite else np.isnan(vector)).any():
+            raise ModelError(
+                f"{what} is NaN{' or infinite' * finite} at {self.describe_some(bad)}."
             )
         return vector
 
@@ -140,6 +153,7 @@ class States:
         given = np.bincount(positions, minlength=self.size)
         if (given > 1).any():
             raise ModelError(f"{what} gives {self.describe_some(given > 1)} twice.")
+        given[-1] += self.added_end
         if (missing := (given == 0) & ~np.asarray(optional)).any():
             raise ModelError(f"{what} has no entry for {self.describe_some(missing)}.")
         entries = numbers(list(keyed.values()) if mapping else keyed, what)
@@ -159,10 +173,10 @@ class States:
         kinds = {items.dtype.type} if isinstance(items, np.ndarray) else set(map(type, items))
         mask = np.zeros(self.size, bool)
         if kinds and kinds <= {bool, np.bool_}:
-            if np.shape(items) != mask.shape:
+            items = self.padded(np.asarray(items))
+            if items.shape != mask.shape:
                 raise ModelError(
-                    f"{what} is a mask of shape {np.shape(items)}, "
-                    f"but there are {self.size:,} states."
+                    f"{what} is a mask of shape {items.shape}, but there are {self.size:,} states."
                 )
             mask[:] = items
         elif all(issubclass(kind, int | np.integer) for kind in kinds):

@@ -96,4 +96,6 @@ def start_up(options: Namespace) -> None:
             done = subprocess.run(
                 [sys.executable, "-c", code], env=environment, capture_output=True, check=True
             )
-            print(f"{title:<18}{time.perf_counter() - start:5.2f} s  {done.stderr.decode().strip()}")
+            print(
+                f"{title:<18}{time.perf_counter() - start:5.2f} s  {done.stderr.decode().strip()}"
+            )

@@ -37,7 +37,7 @@ def chains(options: Namespace) -> Iterator[tuple[str, spe.Chain]]:
 
 
 @contextmanager
-def stored(model: spe.Chain, **vectors: np.ndarray) -> Iterator[Path]:
+def stored(model: spe.Chain | spe.MDP, **vectors: np.ndarray) -> Iterator[Path]:
     with TemporaryDirectory() as name:
         folder = Path(name)
         sp.save_npz(folder / "P.npz", model.transitions, compressed=False)
@@ -47,4 +47,4 @@ def stored(model: spe.Chain, **vectors: np.ndarray) -> Iterator[Path]:
 
 def warm_up() -> None:
     """Load the compiled kernels, since compilation is timed apart."""
-    spe.evaluate(gallery.grid_walk(5_000))
+    spe.solve(gallery.slippery_grid(5_000))

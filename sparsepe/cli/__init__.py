@@ -1,0 +1,15 @@
+"""The ``sparsepe`` command: parse, call, show."""
+
+import sys
+from collections.abc import Sequence
+
+from sparsepe._core.errors import ConvergenceError
+from sparsepe.cli.commands import app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command. A failure is one message, and exit status 1."""
+    try:
+        app(arguments, prog_name="sparsepe")
+    except (ValueError, OSError, ConvergenceError, MemoryError) as error:
+        sys.exit(f"error: {str(error) or 'out of memory.'}")

@@ -1,0 +1,1 @@
+"""Optimal policies. Everything below ``solving`` minimises, and sees only rows and states."""

@@ -1,0 +1,174 @@
+"""The least long-run average cost.
+
+Every policy ends up in an end component, and within one the best gain is the same from every state.
+What is left is a total-cost problem: choose the component to settle in, and pay its gain once.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import OUTWARD, ROUNDOFF, Floats, Indices, Integers, Mask, largest
+from sparsepe._core.progress import progress, report
+from sparsepe.exact.average import ZERO_GAIN, gain_and_relative_values
+from sparsepe.exact.optimal import graphs
+from sparsepe.exact.optimal.bellman import Bellman
+from sparsepe.exact.optimal.iteration import Iteration, Unbounded
+from sparsepe.exact.optimal.proof import Optimum, optimise
+from sparsepe.exact.results import Effort
+from sparsepe.linalg import System, binary_unit
+from sparsepe.models.chain import Chain
+from sparsepe.models.rows import Cost
+
+WARM_DISCOUNT = 1 - 1e-5  # Its best policy is a start that avoids astronomically slow ones.
+MOST_POLICIES = 1_000
+
+
+def least_gain(bellman: Bellman, cost: Cost, rtol: float, atol: float, effort: Effort) -> Optimum:
+    """A state with no row absorbs at no cost."""
+    unit = binary_unit(largest(cost.mean))
+    radius = np.zeros(len(cost.mean)) if cost.radius is None else cost.radius / unit
+    cost, atol = Cost(cost.mean / unit, radius), atol / unit
+    inside, label = graphs.end_components(bellman, np.ones(len(bellman.state), bool))
+    count, choice = int(label.max()) + 1, bellman.first_choice()
+    homes = np.unique(np.append(label[bellman.state[inside]], label[bellman.ended]))
+    low, high, relative = np.zeros(count), np.zeros(count), np.zeros(bellman.size)
+    if inside.any():
+        inner = bellman.only(inside)
+        within = _Within(inner, cost.of_rows(inside), label, effort)
+        low, high, relative = within.solve(rtol / 8, atol / 8)
+        choice[~inner.ended] = np.flatnonzero(inside)[within.choice[~inner.ended]]
+    gain, settled = (low + high) / 2, np.isin(label, homes)
+    width = float(((high - low) / 2 + 2 * ROUNDOFF * np.abs(gain) * (low < high)).max())
+    if len(homes) == 1:
+        values, bound, loss = np.full(bellman.size, gain[homes[0]]), width, 2 * width
+    else:
+        quotient = graphs.Quotient(bellman, inside, label)
+        found, exits = _settle(quotient.bellman, homes, gain[homes], rtol / 2, atol / 2, effort)
+        quotient.lift(exits, choice)
+        settled &= ~np.isin(label, quotient.bellman.state[exits])
+        values, bound, loss = found.values[label], found.bound + width, found.loss + 2 * width
+    if np.ptp(gain[homes][np.isin(homes, label[settled])]) == 0 and not settled.all():
+        _travel_cheaply(
+            bellman, cost.mean - values[bellman.state], relative, settled, choice, effort
+        )
+    return Optimum(values * unit, choice, bound * unit * OUTWARD, loss * unit * OUTWARD)
+
+
+def _settle(
+    merged: Bellman, homes: Integers, gains: Floats, rtol: float, atol: float, effort: Effort
+) -> tuple[Optimum, Integers]:
+    """Solve the choice of component. Also returns the chosen rows that are not to settle."""
+    n, moves = merged.size, len(merged.state)
+    wider = sp.csr_array(
+        (merged.rows.data, merged.rows.indices, merged.rows.indptr), (moves, n + 1)
+    )
+    ending = sp.csr_array(np.ones((len(homes), 1))) @ sp.eye_array(1, n + 1, k=n, format="csr")
+    state = np.append(homes, merged.state)
+    order = np.argsort(state, kind="stable")
+    choosing = Bellman(sp.vstack([ending, wider], format="csr")[order], state[order], 1.0)
+    cost = Cost(np.append(gains, np.zeros(moves))[order])
+    iteration = Iteration(choosing, choosing.first_choice(), effort)
+    found = optimise(iteration, cost, rtol, max(atol, ZERO_GAIN / 8 * largest(gains)))
+    rows = order[found.choice[:n]] - len(homes)
+    # A value is a mean of gains, and clipping makes it exact where they all agree.
+    values = found.values.clip(gains.min(), gains.max())
+    spread = float(np.ptp(gains))
+    return Optimum(values, found.choice, min(found.bound, spread), min(found.loss, spread)), rows[
+        rows >= 0
+    ]
+
+
+def _travel_cheaply(
+    bellman: Bellman,
+    excess: Floats,
+    relative: Floats,
+    settled: Mask,
+    choice: Indices,
+    effort: Effort,
+) -> None:
+    """When all roads lead to the same gain, take the one with the least relative value."""
+    kept = ~settled[bellman.state]
+    travel = bellman.only(kept)
+    cost = excess[kept] + travel.step @ np.where(settled, relative, 0.0)
+    inner = (np.cumsum(kept) - 1).clip(0)[choice].astype(np.uint32)
+    with suppress(Unbounded):
+        Iteration(travel, inner, effort).approach(cost, 0.0, 1e-10)
+        choice[~settled] = np.flatnonzero(kept)[inner[~settled]]
+
+
+class _Within:
+    """Policy iteration in all end components at once."""
+
+    def __init__(self, bellman: Bellman, cost: Cost, label: Integers, effort: Effort) -> None:
+        self.bellman, self.cost, self.label, self.effort = bellman, cost, label, effort
+        self.choice = bellman.first_choice()
+        self.live = ~bellman.ended
+
+    def solve(self, rtol: float, atol: float) -> tuple[Floats, Floats, Floats]:
+        """Bounds on the gain of each component, and relative values.
+
+        For any h, the best gain is at least the least residual of any row, and the gain of a policy
+        is at most the greatest residual of its own rows.
+        """
+        bellman, cost, choice = self.bellman, self.cost, self.choice
+        warm = replace(bellman, discount=WARM_DISCOUNT)
+        Iteration(warm, choice, self.effort).approach(cost.mean, 0.0, 1e-9)
+        h, level, doubt = np.zeros(bellman.size), cost.mean, cost.radius
+        low, stalls = np.full(self.label.max() + 1, -np.inf), 0
+        for count in range(MOST_POLICIES):
+            if count:
+                change = self._evaluate(level, rtol / 4, atol / 4)
+                level, more = bellman.residual(change, level)
+                h, doubt = h + change, doubt + more
+            assert doubt is not None
+            low = np.maximum(low, self._extreme(np.minimum, level - doubt, bellman.state))
+            own = choice[self.live]
+            high = self._extreme(np.maximum, (level + doubt)[own], bellman.state[own])
+            tolerance = max(rtol * largest(high), atol, ZERO_GAIN / 32 * largest(cost.mean))
+            if not (high - low).max() > 2 * tolerance or stalls == 4:
+                break
+            _, switches = bellman.improve(level, np.zeros(len(h)), choice, tolerance / 2)
+            stalls = 0 if switches else stalls + 1
+            self.effort.iterations += 1
+            report(f"iteration {count + 1:,}, {switches:,} switches")
+            level, doubt = bellman.residual(h, cost.mean)
+            doubt += cost.radius
+        else:
+            high = self._extreme(np.maximum, cost.mean + cost.radius, bellman.state)
+        return low, high, h
+
+    def _extreme(self, operation: np.ufunc, by_row: Floats, state: Integers) -> Floats:
+        """By component, with 0 for a label that has none of the rows."""
+        extreme = np.zeros(self.label.max() + 1)
+        extreme[self.label[state]] = by_row
+        operation.at(extreme, self.label[state], by_row)
+        return extreme
+
+    def _evaluate(self, cost: Floats, rtol: float, atol: float) -> Floats:
+        """Relative values, after leading each component into the best recurrent class it has."""
+        bellman, choice = self.bellman, self.choice
+        system = bellman.system(choice)
+        classes = system.components.label
+        recurrent = np.flatnonzero(system.components.closed[classes])
+        if len(np.unique(classes[recurrent])) > len(np.unique(self.label[recurrent])):
+            gain, _ = self._average(system, cost, ~np.isin(classes, classes[recurrent]), rtol, atol)
+            ranked = recurrent[np.argsort(gain[recurrent], kind="stable")]
+            best = ranked[np.unique(self.label[ranked], return_index=True)[1]]
+            goal = np.isin(classes, classes[best]) | bellman.ended
+            astray = System(system.weights, 1.0, goal).components
+            everything = np.ones(len(cost), bool)
+            graphs.steer(bellman, everything, ~astray.trapped[astray.label], choice)
+            system = bellman.system(choice)
+        return self._average(system, cost, bellman.ended, rtol, atol)[1]
+
+    def _average(
+        self, system: System, cost: Floats, ended: Mask, rtol: float, atol: float
+    ) -> tuple[Floats, Floats]:
+        chain = Chain._bare(system.weights, Cost(cost[self.choice]), ended)
+        with progress("Evaluating a policy"):
+            return gain_and_relative_values(chain, rtol, atol, self.effort.aside())[:2]

@@ -1,0 +1,58 @@
+"""Elimination in exact fractions: the last resort for small systems that doubles cannot prove."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from sparsepe._core.arrays import Sparse
+from sparsepe.linalg.method import Unsuited
+from sparsepe.linalg.system import System
+
+MOST_ENTRIES = 20_000
+BUDGET = 2e6  # Operations, each counted by the square of its length in kilobits. Some seconds.
+
+Row = dict[int, Fraction]
+
+
+def exact_row(weights: Sparse, row: int, normalized: bool = True) -> Row:
+    """One row, over its sum if ``normalized``."""
+    span, entries = slice(*weights.indptr[row : row + 2]), Row()
+    for column, weight in zip(weights.indices[span].tolist(), weights.data[span], strict=True):
+        entries[column] = entries.get(column, 0) + Fraction(weight)
+    total = sum(entries.values()) if normalized else 1
+    return {column: weight / total for column, weight in entries.items()}
+
+
+def solve_exactly(
+    system: System, b: Iterable[Fraction], transposed: bool = False
+) -> list[Fraction]:
+    """On fixed rows, b holds the boundary values."""
+    if system.weights.nnz > MOST_ENTRIES:
+        raise Unsuited("the system is too large for exact fractions")
+    n, factor = system.size, Fraction(system.factor)
+    scale, leak = (factor, 1 - factor) if system.normalized else (Fraction(1), factor)
+    rows: list[Row] = [{} for _ in range(n)]
+    for i in range(n):
+        links = exact_row(system.weights, i, system.normalized)
+        links.pop(i, None)
+        rows[i][i] = leak + scale * sum(links.values())
+        for j, weight in links.items():
+            rows[j if transposed else i][i if transposed else j] = -scale * weight
+    x, work = list(b), 0.0
+    for i in range(n):
+        row = rows[i] = {i: Fraction(1)} if system.fixed[i] else rows[i]
+        while (j := min(row)) < i:
+            share = row.pop(j)
+            x[i] -= share * x[j]
+            for k, entry in rows[j].items():
+                row[k] = row.get(k, 0) - share * entry
+            work += (1 + len(rows[j])) * (3 + (share.denominator.bit_length() / 1000) ** 2)
+            if work > BUDGET:
+                raise Unsuited("exact fractions would take too long")
+        if not (pivot := row.pop(i)):
+            raise Unsuited("the system is singular")
+        x[i], rows[i] = x[i] / pivot, {k: entry / pivot for k, entry in row.items()}
+    for i in reversed(range(n)):
+        x[i] -= sum(entry * x[k] for k, entry in rows[i].items())
+    return x

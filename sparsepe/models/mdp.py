@@ -1,0 +1,259 @@
+"""Markov decision problems, with one sparse row for each state and action."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Integers, Sparse, with_entries
+from sparsepe._core.errors import ModelError
+from sparsepe.models import conversions
+from sparsepe.models.actions import Actions
+from sparsepe.models.chain import Chain
+from sparsepe.models.exploration import MOST_STATES, Exploration, Outcomes
+from sparsepe.models.model import Model
+from sparsepe.models.rows import Cost, canonical, check_entries, entries_at, stochastic
+from sparsepe.models.states import States, is_keyed, numbers
+
+
+class MDP(Model):
+    """A Markov decision problem. States may differ in their actions.
+
+    Parameters
+    ----------
+    P
+        A row for each pair of state and action, in any order, and a column for each state.
+    cost
+        A number for each row, or for each state, or a matrix like P by transition.
+    state_of_row
+        The position of each row's state.
+    action_of_row, action_names
+        Each row's action, as a number or a name, and the name of each number. By default a state's
+        rows are numbered from 0.
+    maximize
+        The costs are rewards.
+
+    The other arguments are those of ``Chain``. A terminal state needs no row.
+
+    Examples
+    --------
+    >>> P = [[0.9, 0.1], [0, 1], [1, 0]]
+    >>> MDP(P, [0, 2, 5], state_of_row=[0, 1, 1], action_of_row=["run", "run", "fix"], discount=0.9)
+    MDP(2 states, 3 state-action pairs, 4 transitions, discount=0.9)
+    """
+
+    def __init__(
+        self, P: Any, cost: Any = None, *, state_of_row: Any, action_of_row: Any = None,
+        discount: float = 1.0, maximize: bool = False, terminal: Any = None,
+        state_names: Any = None, action_names: Any = None, coordinates: Any = None,
+        start: Any = None, labels: Mapping[str, Any] | None = None,
+        costs: Mapping[str, Any] | None = None, normalize: bool = False,
+    ) -> None:  # fmt: skip
+        self._maximize = bool(maximize)
+        self._set_discount(discount)
+        rows = canonical(P, "P")
+        self._states = States(rows.shape[1], state_names, coordinates, labels, start)
+        self._terminal = self._read_terminal(terminal)
+        self._actions = Actions(
+            self._states, self._ended, rows.shape[0], state_of_row, action_of_row, action_names
+        )
+        state = self._actions.state
+        rows.resize(len(state), self.n_states)
+        check_entries(rows, "probability", self._place, self._states.describe, signed=False)
+        loops = np.where(self._ended[state], state, -1)
+        self._rows = stochastic(rows, self._place, loops, normalize)
+        self._set_costs(cost, costs)
+
+    @classmethod
+    def from_matrices(
+        cls, P: Sequence[Any], cost: Any = None, *, maximize: bool = False, **options: Any
+    ) -> MDP:
+        """From a list with a transition matrix for each action.
+
+        ``cost`` is by state, a (state, action) table, or a list like P by transition. In a table,
+        an infinite cost, or a reward of minus infinity, forbids the action. Options go to ``MDP``.
+        """
+        return cls(**conversions.from_matrices(P, cost, maximize), maximize=maximize, **options)
+
+    @classmethod
+    def from_array(cls, P: Any, cost: Any = None, *, axes: str, **options: Any) -> MDP:
+        """From a dense array whose ``axes`` are, say, "state, action, next".
+
+        A cost with three axes has the same order. Otherwise as ``from_matrices``.
+        """
+        if np.ndim(cost) == 3:
+            cost = conversions.by_action(cost, axes, "cost")
+        return cls.from_matrices(conversions.by_action(P, axes, "P"), cost, **options)
+
+    @classmethod
+    def from_quantecon(cls, problem: Any, **options: Any) -> MDP:
+        """From QuantEcon's ``DiscreteDP``, in either form. Its rewards are maximised."""
+        known = {"discount": problem.beta, "maximize": True}
+        return cls(**known | conversions.from_quantecon(problem) | options)
+
+    @classmethod
+    def from_gymnasium(cls, environment: Any, *, discount: float = 1.0, **options: Any) -> MDP:
+        """From a toy-text environment, or its table ``P``. Its rewards are maximised.
+
+        States keep their numbers, and time limits are ignored. If an episode can end in a state that
+        has moves of its own, one terminal state is added after the others. Policies and other inputs
+        by state may leave it out.
+        """
+        known = conversions.from_gymnasium(environment)
+        mdp = cls(**known | {"discount": discount, "maximize": True} | options)
+        mdp._states.added_end = known["state_of_row"].max() < mdp.n_states - 1
+        return mdp
+
+    @classmethod
+    def from_function(
+        cls, step: Callable[[Any], Mapping[Hashable, Outcomes]], start: Any, *,
+        max_states: int = MOST_STATES, **options: Any,
+    ) -> MDP:  # fmt: skip
+        """From the states that can be reached from ``start``: one, a list, or a dict of chances.
+
+        ``step(state)`` maps each action to its outcomes (next state, probability, cost). A state
+        with no action is terminal. States and actions may be anything hashable. Options go to ``MDP``.
+        """
+        found = Exploration(step, start, max_states)
+        if not found.state_of_row:
+            raise ModelError("no start state has an action.")
+        known = found.options | found.numbered_actions()
+        return cls(*found.matrices(), state_of_row=np.array(found.state_of_row), **known | options)
+
+    @property
+    def maximize(self) -> bool:
+        """Whether the costs are rewards."""
+        return self._maximize
+
+    @property
+    def state_of_row(self) -> Integers:
+        """The position of each row's state."""
+        return self._actions.state
+
+    @property
+    def action_of_row(self) -> Integers:
+        """The number of each row's action."""
+        return self._actions.action
+
+    @property
+    def action_names(self) -> tuple[Hashable, ...] | None:
+        """The name of each action number, if they have names."""
+        return self._actions.names
+
+    def chain(self, policy: Any = None, *, probabilities: Any = None) -> Chain:
+        """The chain that a policy makes.
+
+        ``policy`` is an action for each state, by number or name. For a random policy pass
+        ``probabilities``, by row or as a (state, action) table.
+        """
+        if probabilities is None and policy is not None:
+            return self._chain_of_rows(self._actions.rows(policy, self._ended))
+        mixing = self._mixing(policy, probabilities)
+        rows = canonical(mixing @ self.transitions, "P")
+
+        def mixed(cost: Cost) -> Cost:
+            if cost.by_entry is None:
+                return Cost(mixing @ cost.mean)
+            paid = mixing @ with_entries(self._rows, self.transitions.data * cost.by_entry)
+            by_entry = entries_at(rows, canonical(paid, "cost")) / rows.data
+            return Cost.of_entries(rows, by_entry, mixing @ cost.row_part)
+
+        return Chain._derived(self, self._states, rows, self._terminal, mixed)
+
+    def pair_chain(self, policy: Any = None, *, probabilities: Any = None) -> Chain:
+        """The chain that a policy makes on the rows, whose values are its action values."""
+        rows = canonical(self.transitions @ self._mixing(policy, probabilities), "P")
+        state, points = self.state_of_row, self.coordinates
+        if points is not None:
+            points = np.column_stack([points[state], self.action_of_row])
+        terminal = None if self._terminal is None else self._terminal[state]
+        pairs = States(len(state), coordinates=points)
+        return Chain._derived(self, pairs, rows, terminal, lambda c: Cost(c.mean, c.radius))
+
+    def action_values(self, values: Any) -> Floats:
+        """``cost + discount P values`` for each row; 0 in terminal states."""
+        values = self._states.vector(values, "values", optional=self._ended, finite=False)
+        values[self._ended] = 0.0
+        future = self.discount * (self.transitions @ values) if self.discount else 0.0
+        return np.where(self._ended[self.state_of_row], 0.0, self.cost + future)
+
+    def greedy(self, values: Any) -> Integers:
+        """The action of the best action value in each state; of equal ones, the lowest number."""
+        order, starts = self._actions.order, self._actions.starts
+        scores = (-1 if self.maximize else 1) * self.action_values(values)[order]
+        return self.action_of_row[order[first_least(scores, starts)]]
+
+    def __repr__(self) -> str:
+        sense = ", maximize=True" if self.maximize else ""
+        return (
+            f"MDP({self.n_states:,} states, {self._rows.shape[0]:,} state-action pairs, "
+            f"{self._rows.nnz:,} transitions, discount={self.discount}{sense})"
+        )
+
+    def _chain_of_rows(self, chosen: Integers) -> Chain:
+        rows = self._rows[chosen]
+
+        def picked(cost: Cost) -> Cost:
+            parts = (None if p is None else p[chosen] for p in (cost.radius, cost.by_row))
+            entries = cost.by_entry
+            by_entry = None if entries is None else with_entries(self._rows, entries)[chosen].data
+            return Cost(cost.mean[chosen], next(parts), next(parts), by_entry)
+
+        return Chain._derived(self, self._states, rows, self._terminal, picked)
+
+    def _mixing(self, policy: Any, probabilities: Any) -> Sparse:
+        """The chance of each row, by state."""
+        if (policy is None) == (probabilities is None):
+            raise TypeError("pass either a policy or probabilities=.")
+        count = self._rows.shape[0]
+        if policy is None:
+            shares = self._actions.shares(probabilities, self._ended)
+        else:
+            shares = np.bincount(self._actions.rows(policy, self._ended), minlength=count) * 1.0
+        used = np.flatnonzero(shares)
+        return sp.csr_array((shares[used], (self.state_of_row[used], used)), (self.n_states, count))
+
+    def _place(self, row: int) -> str:
+        return self._actions.describe(row)
+
+    def _by_row(self, by_state: Floats) -> Floats:
+        return by_state[self.state_of_row]
+
+    def _cost_from_numbers(self, cost: Any, what: str) -> Cost:
+        if is_keyed(cost):
+            return super()._cost_from_numbers(cost, what)
+        cost = cost if sp.issparse(cost) else numbers(cost, what)
+        lengths = self._actions.given, self._rows.shape[0]
+        if cost.ndim == 2 and cost.shape[0] in lengths and cost.shape[1] == self.n_states:
+            matrix = canonical(cost, what)
+            matrix.resize(self._rows.shape)
+            return Cost.of_entries(self._rows, self._entry_costs(matrix, what))
+        if cost.ndim == 0 or (cost.shape == (self.n_states,) and self.n_states not in lengths):
+            return super()._cost_from_numbers(cost, what)
+        if cost.shape == (self.n_states, self._actions.count):
+            by_row = numbers(cost, what)[self.state_of_row, self.action_of_row]
+        elif cost.shape in [(length,) for length in lengths]:
+            by_row = self._actions.padded(numbers(cost, what))
+        else:
+            raise ModelError(
+                f"{what} has shape {cost.shape}, but there are {lengths[0]:,} rows and "
+                f"{self.n_states:,} states."
+            )
+        if not np.isfinite(by_row).all():
+            row = int(np.argmin(np.isfinite(by_row)))
+            raise ModelError(
+                f"the {what} of {self._place(row)} is {by_row[row]}. "
+                "To forbid an action, leave its row out."
+            )
+        return Cost(by_row)
+
+
+def first_least(scores: Floats, starts: Integers) -> Integers:
+    """The first position of the least score in each of the runs between ``starts``; none is empty."""
+    scores = np.nan_to_num(scores, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+    least = np.repeat(np.minimum.reduceat(scores, starts[:-1]), np.diff(starts))
+    hits = np.flatnonzero(scores == least)
+    return hits[np.searchsorted(hits, starts[:-1])]

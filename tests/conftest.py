@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+
+from sparsepe.cli import main
+
+
+@pytest.fixture
+def datasets():
+    return Path(__file__).parents[1] / "datasets"
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command, and return its exit status and its output or error message."""
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        code, printed = stopped.value.code, capsys.readouterr()
+        return (1, code) if isinstance(code, str) else (code, printed.out + printed.err)
+
+    return command

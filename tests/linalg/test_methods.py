@@ -1,0 +1,162 @@
+"""Each method, forced in turn, against exact fractions and against SciPy."""
+
+from fractions import Fraction
+from functools import cache, partial
+
+import exact_fractions as ef
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.sparse import csgraph
+from scipy.sparse import linalg as sla
+
+import sparsepe as spe
+from sparsepe._core import threads
+from sparsepe.linalg import Solver, System, classical, multigrid, rational
+from sparsepe.linalg.choice import Methods
+from sparsepe.linalg.direct import Banded, SparseLU
+from sparsepe.linalg.method import Ladder
+from sparsepe.linalg.parts import by_components, whole
+from sparsepe.linalg.probe import Probe
+
+
+def on_whole(build):
+    return lambda system, record: whole(system, lambda matrix: build(matrix, record))
+
+
+BUILDERS = {
+    "probe": Probe,
+    "substitution": lambda system, record: by_components(system, None, record),
+    "banded": on_whole(Banded),
+    "lu": on_whole(SparseLU),
+    "smoothed": on_whole(lambda *both: Methods(*both).smoothed()),
+    "multigrid": on_whole(lambda *both: Methods(*both).multigrid()),
+    "weighted": on_whole(lambda *both: Methods(*both).weighted(30, 120)),
+    "classical": on_whole(lambda *both: Methods(*both).classical(air=False)),
+    "air": on_whole(lambda *both: Methods(*both).classical(air=True)),
+}
+
+
+def forced(name):
+    return lambda system, record: Ladder([(name, partial(BUILDERS[name], system, record))], record)
+
+
+@cache
+def case(seed):
+    """A third of the cases have terminal states and no discount."""
+    P, cost, discount = ef.random_chain(seed)
+    ended = np.zeros(len(P), bool)
+    if seed % 3 == 0:
+        discount, ended[-1] = 1.0, True
+        ended |= ~ef.reaches(P, ended)
+    chain = spe.Chain(P, cost, discount=discount, terminal=ended)
+    return chain, ef.values(ef.stochastic(P), ef.vector(cost), discount, ended)
+
+
+@pytest.mark.parametrize("name", ["auto", "direct", "iterative", *BUILDERS])
+def test_the_bound_never_misses(name, monkeypatch):
+    monkeypatch.setattr(multigrid, "COARSEST", 2)
+    monkeypatch.setattr(classical, "COARSEST", 2)
+    if name in BUILDERS:
+        monkeypatch.setattr(rational, "MOST_ENTRIES", 0)
+    met = 0
+    for seed in range(1000):
+        chain, exact = case(seed)
+        try:
+            result = spe.evaluate(chain, method=forced(name) if name in BUILDERS else name)
+            met += 1
+        except spe.ConvergenceError as error:
+            result = error.result
+        if np.isfinite(result.error_bound):
+            assert ef.errors(result.values, exact).max() <= result.error_bound, seed
+    assert met >= (600 if name in BUILDERS else 990)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("normalized", [False, True])
+def test_the_residual_encloses_the_exact_one(transposed, normalized):
+    for seed in range(150):
+        P, cost, discount = ef.random_chain(seed)
+        P, n = P.astype(float), len(P)
+        system = System(sp.csr_array(P), discount, np.zeros(n, bool), normalized)
+        A = ef.identity(n) - Fraction(discount) * ef.stochastic(P)
+        if not normalized:
+            rates = np.array([ef.vector(row) for row in P])
+            A = np.diag(rates.sum(axis=1) + Fraction(discount)) - rates
+        A = A.T if transposed else A
+        x = np.linalg.lstsq(A.astype(float), cost, rcond=None)[0]
+        residual, radius = system.residual(x, cost, transposed=transposed)
+        assert (ef.errors(residual, ef.vector(cost) - A @ ef.vector(x)) <= radius).all()
+        assert radius.max() <= 1e-15 * np.abs(residual).max() + 1e-26 * np.abs(x).max() + 1e-290
+
+
+@pytest.mark.parametrize("name", [name for name in BUILDERS if name != "substitution"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_each_method_solves_a_larger_system_on_three_threads(name, transposed, monkeypatch):
+    monkeypatch.setattr(threads, "SMALLEST_RANGE", 200)
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    chain = spe.gallery.grid_walk(3600).replace(
+        discount=0.7 if name in ("probe", "smoothed") else 0.99
+    )
+    A = sp.eye_array(3600) - chain.discount * chain.transitions
+    solver = Solver(chain._system(chain._ended), forced(name))
+    found = solver.solve(chain.cost, rtol=1e-9, transposed=transposed)
+    expected = sla.spsolve(sp.csc_array(A.T if transposed else A), chain.cost)
+    assert found.converged
+    np.testing.assert_allclose(found.x, expected, rtol=0, atol=found.bound + 1e-11)
+
+
+def test_components_are_scipys_and_in_order():
+    for seed in range(30):
+        links = sp.random_array((300, 300), density=seed / 3000, format="csr", rng=seed)
+        components = System(links, 1.0, np.zeros(300, bool), False).components
+        count, label = csgraph.connected_components(links, connection="strong")
+        rows, columns = links.nonzero()
+        assert components.count == count == len(set(zip(label, components.label, strict=True)))
+        assert (components.label[rows] >= components.label[columns]).all()
+
+
+def test_one_pass_solves_a_chain_of_small_components():
+    ring = np.roll(np.eye(5), 1, axis=1)
+    P = 0.5 * sp.kron(sp.eye_array(1000), ring) + 0.5 * sp.eye_array(5000, k=5)
+    chain = spe.Chain(P, 1.0, discount=0.9999, normalize=True)
+    result = spe.evaluate(chain)
+    assert (result.method, result.iterations) == ("substitution", 1)
+    np.testing.assert_allclose(result.values, 1e4)
+    np.testing.assert_allclose(spe.occupancy(chain, 0).values.sum(), 1e4)
+
+
+@pytest.mark.parametrize("method", ["auto", "direct"])
+def test_another_method_answers_when_lu_runs_out_of_memory(method, monkeypatch):
+    def exhausted(*args, **kwargs):
+        raise MemoryError
+
+    monkeypatch.setattr(sla, "splu", exhausted)
+    result = spe.evaluate(spe.gallery.grid_walk(900).replace(cost=1.0), method=method)
+    np.testing.assert_allclose(result.values, 1e4)
+    assert "Gave up sparse LU: it ran out of memory" in result.explain()
+
+
+def test_a_method_that_lies_is_caught_and_replaced(monkeypatch):
+    monkeypatch.setattr(SparseLU, "solve", lambda self, b, goal: np.ones(len(b)))
+    result = spe.evaluate(spe.gallery.gamblers_ruin(11))
+    np.testing.assert_allclose(result.values, np.arange(11) * (10 - np.arange(11)))
+
+
+def test_fractions_answer_a_small_system_beyond_doubles():
+    chain = spe.gallery.gamblers_ruin(80, win=0.75)
+    P = chain.transitions.toarray()
+    P[-1] = P[0][::-1] / 2 + np.eye(80)[-2] / 2
+    chain = spe.Chain(P, 1.0, terminal=0)
+    exact_P, ended = ef.stochastic(P), chain.terminal
+    result = spe.evaluate(chain)
+    assert result.method == "elimination in exact fractions"
+    assert (
+        ef.errors(result.values, ef.values(exact_P, ef.vector(chain.cost), 1, ended)).max()
+        <= result.error_bound
+    )
+    visits = spe.occupancy(chain, 40)
+    assert (
+        ef.errors(visits.values, ef.values(exact_P.T, ef.identity(80)[40], 1, ended)).sum()
+        <= visits.error_bound
+    )
