@@ -9,6 +9,7 @@ from sparsepe.exact.average import average_cost
 from sparsepe.exact.evaluation import evaluate, evaluate_many, occupancy, resolvent
 from sparsepe.exact.optimal.solving import solve, solve_average
 from sparsepe.exact.stationary import stationary_distribution
+from sparsepe.io import read, write
 from sparsepe.models.chain import Chain
 from sparsepe.models.mdp import MDP
 from sparsepe.models.stopping import StoppingProblem
@@ -26,8 +27,10 @@ __all__ = [
     "evaluate_many",
     "gallery",
     "occupancy",
+    "read",
     "resolvent",
     "solve",
     "solve_average",
     "stationary_distribution",
+    "write",
 ]

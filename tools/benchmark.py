@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import decisions, evaluation
+from benchmarks import decisions, evaluation, reading
 
 SUITES = {
     "evaluate": evaluation.against_peers,
@@ -12,6 +12,7 @@ SUITES = {
     "long-run": evaluation.long_run,
     "real": evaluation.real_models,
     "start-up": evaluation.start_up,
+    "read": reading.against_pandas,
     "solve": decisions.against_peers,
 }
 

@@ -7,43 +7,44 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Up to this many array elements, running a kernel as Python beats loading the compiler.
 INTERPRETED = 2_000
 
-_kernels: list["Kernel[..., Any]"] = []
+unsigned: Any = np.uint32  # In a kernel, an index of this type needs no test for a negative one.
+
+_kernels: list["Kernel[Any]"] = []
 _helpers: list[Callable[..., Any]] = []
 _lock = threading.Lock()
 
 
-class Kernel(Generic[Arguments, Returned]):
+class Kernel(Generic[Returned]):
     """A loop over arrays, which releases the GIL once compiled."""
 
-    def __init__(self, function: Callable[Arguments, Returned], *, fused: bool = True) -> None:
+    def __init__(self, function: Callable[..., Returned], *, fused: bool = True) -> None:
         self.function = function
         self.fused = fused
         self.layer = function.__module__.rpartition(".")[0]
-        self.compiled: Callable[Arguments, Returned] | None = None
+        self.compiled: Callable[..., Returned] | None = None
         _kernels.append(self)
 
-    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+    def __call__(self, *args: Any) -> Returned:
         if self.compiled is None:
             if max(arg.size for arg in args if isinstance(arg, np.ndarray)) <= INTERPRETED:
                 with np.errstate(all="ignore"):
-                    return self.function(*args, **kwargs)
+                    return self.function(*args)
             compile_layer(self.layer)
         assert self.compiled is not None
-        return self.compiled(*args, **kwargs)
+        return self.compiled(*args)
 
 
-def strict_kernel(function: Callable[Arguments, Returned]) -> Kernel[Arguments, Returned]:
+def strict_kernel(function: Callable[..., Returned]) -> Kernel[Returned]:
     """A kernel that rounds every operation as written, as proofs about rounding require."""
     return Kernel(function, fused=False)
 
@@ -59,6 +60,8 @@ def compile_layer(layer: str) -> None:
     import numba
     from numba.core import event
     from numba.extending import register_jitable
+
+    njit: Any = numba.njit  # Its stub lacks the last option below.
 
     class Notice(event.Listener):
         given = False
@@ -76,7 +79,7 @@ def compile_layer(layer: str) -> None:
             register_jitable(_helpers.pop())
         for kernel in _kernels:
             if kernel.layer == layer and kernel.compiled is None:
-                kernel.compiled = numba.njit(
+                kernel.compiled = njit(
                     _signature(kernel.function),
                     cache=True,
                     nogil=True,

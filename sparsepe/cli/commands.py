@@ -1,1 +1,147 @@
-app = None
+"""The commands."""
+
+from __future__ import annotations
+
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Exit, Option, Typer
+
+import sparsepe as spe
+from sparsepe.cli import display
+from sparsepe.cli.options import takes_model
+from sparsepe.exact.structure import structure
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class Criterion(StrEnum):
+    discounted = "discounted"
+    total = "total"
+    average = "average"
+
+
+Criteria = Annotated[Criterion | None, Option(help="By default, the discount decides.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="Write every state to .csv or .npy.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Explain = Annotated[bool, Option("--explain", help="Say what was tried, and why.")]
+Relative = Annotated[float, Option(help="The error to prove, over the largest value.")]
+Absolute = Annotated[float, Option(help="An absolute error that is good enough.")]
+Method = Annotated[str, Option(help="auto, direct or iterative.")]
+Policy = Annotated[Path | None, Option(help="For an MDP: a table of state and action, or .npy.")]
+Never = Annotated[float | None, Option(help="The value of states that may never end, such as inf.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(spe.__version__)
+        raise Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[bool, Option("--version", callback=_version, help="Print it.")] = False,
+) -> None:
+    """Policy evaluation on large sparse Markov chains, with a proven error."""
+
+
+@app.command()
+@takes_model
+def evaluate(
+    model: Any, criterion: Criteria = None,
+    policy: Policy = None,
+    steps: Annotated[float | None, Option(help="Count only this many periods.")] = None,
+    never_terminates: Never = None, rtol: Relative = 1e-8, atol: Absolute = 0.0,
+    method: Method = "auto", output: Output = None, json: Json = False, explain: Explain = False,
+) -> None:  # fmt: skip
+    """The cost of a chain, or of a policy, from each state."""
+    if isinstance(model, spe.MDP) and policy:
+        from sparsepe.io.reading import read_policy
+
+        model = model.chain(read_policy(policy, model))
+    elif policy or not isinstance(model, spe.Chain):
+        raise ValueError("evaluate takes a chain, or an MDP with --policy. To optimise, use solve.")
+    if steps is not None and criterion == Criterion.average:
+        raise ValueError("--steps does not go with the average criterion.")
+    options: dict[str, Any] = {"rtol": rtol, "atol": atol, "method": method}
+    if criterion != Criterion.average:
+        options |= {"steps": steps, "never_terminates": never_terminates}
+    job = spe.average_cost if criterion == Criterion.average else spe.evaluate
+    _run(job, model, criterion, options, output, json, explain)
+
+
+@app.command()
+@takes_model
+def solve(
+    model: Any, criterion: Criteria = None,
+    algorithm: Annotated[
+        str, Option(help="Or value_iteration, or modified_policy_iteration.")
+    ] = "policy_iteration",
+    never_terminates: Never = None, rtol: Relative = 1e-8, atol: Absolute = 0.0,
+    method: Method = "auto", output: Output = None, json: Json = False, explain: Explain = False,
+) -> None:  # fmt: skip
+    """The best policy of a decision problem, and its values."""
+    if isinstance(model, spe.Chain):
+        raise ValueError("this model is a chain, with nothing to decide. Use evaluate.")
+    if isinstance(model, spe.StoppingProblem) and criterion is not None:
+        raise ValueError("a stopping problem takes no --criterion. Its discount decides.")
+    options: dict[str, Any] = {"rtol": rtol, "atol": atol, "method": method}
+    if criterion != Criterion.average:
+        options |= {"algorithm": algorithm, "never_terminates": never_terminates}
+    job = spe.solve_average if criterion == Criterion.average else spe.solve
+    _run(job, model, criterion, options, output, json, explain)
+
+
+@app.command()
+@takes_model
+def info(model: Any, json: Json = False) -> None:
+    """The size, classes, period, labels and costs of a model."""
+    inner = model.chain if isinstance(model, spe.StoppingProblem) else model
+    facts = {"type": type(model).__name__, "states": inner.n_states}
+    if isinstance(inner, spe.MDP):
+        facts["state_action_pairs"] = inner.transitions.shape[0]
+    facts |= {"transitions": inner.transitions.nnz, "discount": inner.discount, **structure(inner)}
+    facts["terminal_states"] = int(inner._ended.sum())
+    facts["initial_states"] = len(inner.initial_states)
+    facts["labels"] = {str(name): int(mask.sum()) for name, mask in inner.labels.items()}
+    facts[f"{inner._word}s"] = list(inner._all_costs())
+    display.show(facts, json)
+
+
+@app.command()
+@takes_model
+def convert(
+    model: Any, output: Annotated[Path, Argument(help="A .npz, .tra, .mtx or .csv file.")]
+) -> None:
+    """Write a model in another format. Only .npz keeps all of it."""
+    spe.write(model, output)
+    print(f"Wrote {output}.")
+
+
+def _run(
+    job: Any, problem: Any, criterion: Criterion | None, options: dict[str, Any],
+    output: Path | None, json: bool, explain: bool,
+) -> None:  # fmt: skip
+    model = problem.chain if isinstance(problem, spe.StoppingProblem) else problem
+    if output:
+        from sparsepe.io.writing import writer_for
+
+        writer_for(output, model=False)
+    if model is problem and not model._all_costs() and not np.any(model.cost):
+        raise ValueError(f"the model has no {model._word}. Give one with --cost.")
+    if criterion == Criterion.discounted and model.discount == 1:
+        raise ValueError("the discounted criterion needs a --discount below 1.")
+    if criterion == Criterion.total:
+        problem = problem.replace(discount=1.0)
+    criterion = criterion or (Criterion.total if model.discount == 1 else Criterion.discounted)
+    started = time.perf_counter()
+    result = job(problem, **options)
+    seconds = time.perf_counter() - started
+    if output:
+        spe.write(result, output)
+    word = "reward" if problem._maximize else "cost"
+    facts = display.of_result(result, model, f"{criterion} {word}", seconds, json)
+    display.show(facts | ({"explanation": result.explain().split("\n")} if explain else {}), json)

@@ -32,6 +32,7 @@ def average_cost(
     array([1., 2., 3.])
     """
     require_chain(chain)
+    chain._require_cost()
     check_tolerances(rtol, atol)
     effort = Effort(chain, method)
     with progress("Finding the average cost"):
@@ -43,7 +44,7 @@ def average_cost(
 
 
 def atol_for_zero(size: float, bound: float, cost: Floats, atol: float) -> float:
-    """Zero has no relative error, so an answer that may be zero is held to the rounding of the costs."""
+    """Zero has no relative error, so what may be zero is held to the rounding of the costs."""
     return max(atol, ZERO_GAIN * largest(cost)) if size <= bound else atol
 
 

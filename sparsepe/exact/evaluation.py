@@ -57,6 +57,7 @@ def evaluate(
     """
     require_chain(chain)
     check_tolerances(rtol, atol)
+    chain._require_cost()
     effort = Effort(chain, method)
     with progress("Evaluating"):
         if steps is not None:
@@ -124,7 +125,8 @@ def occupancy(
     """The expected discounted time in each state before the end: ``start' (I - discount P)⁻¹``.
 
     ``start`` is a law, a state or a set of states, and defaults to the chain's own. The
-    ``error_bound`` covers the sum of all errors, and is at most ``rtol`` times the sum of the values.
+    ``error_bound`` covers the sum of all errors, and is at most ``rtol`` times the sum of the
+    values.
 
     Examples
     --------
@@ -141,14 +143,15 @@ def occupancy(
         found = solver.solve(law, rtol=rtol / 2, radius=LAW_ROUNDING * law, transposed=True)
     effort.note(solver)
     visits = np.maximum(found.x, 0.0)
-    return proven(Evaluation(visits, **effort.fields(found.bound * OUTWARD)), visits.sum(), rtol)
+    result = Evaluation(visits, **effort.fields(found.bound * OUTWARD), _quantity="occupancy")
+    return proven(result, visits.sum(), rtol)
 
 
 def resolvent(chain: Chain, *, rtol: float = 1e-8, method: str = "auto") -> LinearOperator:
     """``(I - discount P)⁻¹`` as an operator that sets up once; for rates, ``(αI - Q)⁻¹``.
 
-    Rows and columns of terminal states are zero. Each product is proven to ``rtol``, in the sup-norm
-    for the operator and in the 1-norm for its ``.T``, or raises ``ConvergenceError``.
+    Rows and columns of terminal states are zero. Each product is proven to ``rtol``, in the
+    sup-norm for the operator and in the 1-norm for its ``.T``, or raises ``ConvergenceError``.
 
     Examples
     --------

@@ -21,8 +21,8 @@ def finite_horizon(
 ) -> Evaluation:
     """Sum ``weight_k B^k cost`` for B = discount P, with a running bound on the rounding.
 
-    In discrete time the weights are 1. With rates, B is uniformised, and a weight is the chance that
-    a Poisson clock ticks more than k times.
+    In discrete time the weights are 1. With rates, B is uniformised, and a weight is the chance
+    that a Poisson clock ticks more than k times.
     """
     continuous = chain.discount_rate is not None
     if isinstance(steps, bool) or not isinstance(steps, Real) or not 0 <= steps < math.inf:

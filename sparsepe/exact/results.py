@@ -12,6 +12,7 @@ import numpy as np
 from sparsepe._core.arrays import Floats
 from sparsepe._core.errors import ConvergenceError
 from sparsepe.linalg import Solver
+from sparsepe.models.mdp import MDP
 from sparsepe.models.model import Model
 
 METHODS = "auto", "direct", "iterative"
@@ -39,10 +40,32 @@ class Result:
 
     _model: Model = field(repr=False)
     _story: tuple[str, ...] = field(repr=False)
+    _quantity: str = field(default="", repr=False)  # What the values are, if not the model's cost.
 
     def explain(self) -> str:
         """What was tried, and why."""
         return "\n".join(self._story)
+
+    def to_frame(self) -> Any:
+        """The arrays as a DataFrame, by state name."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns(), index=self._model._states.frame_index())
+
+    def _columns(self) -> dict[str, Any]:
+        word, model = self._model._word, self._model
+        titles = {
+            "values": self._quantity or word,
+            "gain": f"average_{word}",
+            "relative_values": "relative_value",
+            "probabilities": "probability",
+            "stopping_set": "stop",
+            "continuation_values": "continuation_value",
+        }
+        columns = {title: vars(self)[name] for name, title in titles.items() if name in vars(self)}
+        if isinstance(model, MDP):
+            columns["action"] = model._actions.named(vars(self)["policy"])
+        return columns
 
     def __repr__(self) -> str:
         return summary(self)

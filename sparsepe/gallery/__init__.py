@@ -25,17 +25,17 @@ from sparsepe.gallery.decisions import (
 
 __all__ = [
     "american_option",
-    "inventory_control",
-    "queue_admission",
-    "random_mdp",
-    "slippery_grid",
     "countdown",
     "gamblers_ruin",
     "grid_walk",
+    "inventory_control",
     "machine_replacement",
     "nearly_decomposable",
+    "queue_admission",
     "queue_network",
     "random_chain",
+    "random_mdp",
+    "slippery_grid",
     "tandem_queue",
     "web_graph",
 ]

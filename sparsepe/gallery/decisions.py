@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def inventory_control(states: int = 2_500, *, batch: int = 6, setup: float = 8.0
     cost = 0.1 * on_hand.sum(axis=1) + 6 * lost + setup * (action > 0)
     P = from_table(first.clip(0) * side + second.clip(0), chances, len(stock))
     names = "wait", "order first", "order second", "order both"
-    rows = {"state_of_row": state, "action_of_row": action, "action_names": names}
+    rows: dict[str, Any] = {"state_of_row": state, "action_of_row": action, "action_names": names}
     return MDP(P, cost, **rows, discount=0.99, coordinates=stock, start=0)
 
 
@@ -50,7 +51,7 @@ def queue_admission(
     turned_away = (table[:, 0] == state) * arrival / odds.sum()
     cost = lengths[state] @ [1.0, 2.0] + turned_away * (4.0 * side if penalty is None else penalty)
     names = "admit", "reject", "admit, idle", "reject, idle"
-    rows = {"state_of_row": state, "action_names": names}
+    rows: dict[str, Any] = {"state_of_row": state, "action_names": names}
     P = from_table(table, odds, len(lengths))
     return MDP(P, cost, **rows, discount=0.999, coordinates=lengths, start=0)
 
@@ -66,8 +67,11 @@ def slippery_grid(states: int = 2_500, *, slip: float = 0.2, seed: int = 6) -> M
     table = moves[state[:, None], (action[:, None] + [0, 1, 3]) % 4]
     P = from_table(table, np.array([1 - slip, slip / 2, slip / 2]), len(squares))
     ground = np.where(np.random.default_rng(seed).random(len(squares)) < 0.1, 10.0, 1.0)
-    rows = {"state_of_row": state, "action_names": ("north", "east", "south", "west")}
-    places = {"coordinates": squares, "start": 0, "terminal": len(squares) - 1}
+    rows: dict[str, Any] = {
+        "state_of_row": state,
+        "action_names": ("north", "east", "south", "west"),
+    }
+    places: dict[str, Any] = {"coordinates": squares, "start": 0, "terminal": len(squares) - 1}
     return MDP(P, ground[state], **rows, **places, discount=0.999)
 
 
@@ -86,7 +90,8 @@ def american_option(
 ) -> StoppingProblem:
     """A put on a price that starts at 1, with a year to run, on a trinomial lattice.
 
-    The coordinates are the time in years and the logarithm of the price. Expired options are terminal.
+    The coordinates are the time in years and the logarithm of the price. Expired options are
+    terminal.
     """
     n = checked(states, 3, least=100)
     # Five standard deviations either way, and as many steps in time as that spacing needs.

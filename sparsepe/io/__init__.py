@@ -1,1 +1,65 @@
-"""Files in and out."""
+"""Files in and out. The readers load pandas and Arrow, so they wait until they are called."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sparsepe._core.progress import progress
+
+
+def read(
+    file: Any, *, cost: Any = None, terminal: Any = None, discount: float | None = None,
+    maximize: bool | None = None, start: Any = None, normalize: bool | None = None,
+    transpose: bool = False, dead_ends: str | None = None, format: str | None = None,
+    sheet: str | int | None = None, columns: Mapping[str, str] | None = None,
+    decimal: str | None = None, encoding: str = "utf-8-sig",
+) -> Any:  # fmt: skip
+    """A ``Chain`` or an ``MDP`` from a file, which may be compressed, or from a DataFrame.
+
+    Parameters
+    ----------
+    cost
+        A cost that the file names, a label (1 a step there), a number, an array, a file, a sheet,
+        or a list of names and files that add. By default, the file's cost if it has just one.
+    terminal, start
+        A label or a state's name, a list of them, or a mask. ``start`` may also be a law.
+    discount, maximize
+        By default 1 and False, unless the file stores them, or a table's column is called reward.
+    normalize
+        Take the numbers as counts or weights.
+    transpose
+        The matrix has a column, and not a row, for each state that is left.
+    dead_ends
+        For states with no transition that are not terminal: "loop", or "restart" from ``start``.
+    format
+        In place of the suffix: "explicit" (PRISM or Storm), "drn", "umb", "mtx", "npz", "npy",
+        "petsc", "edges" or "table".
+    sheet, columns, decimal, encoding
+        For tables: a workbook's sheet; the titles of the columns "from", "to", "probability",
+        "action" and "cost"; the decimal mark; and the encoding of text.
+
+    Raises
+    ------
+    ModelError
+        If the file is damaged, ambiguous, too large, or of a type that cannot be solved.
+    """
+    options = dict(locals())
+    from sparsepe.io.reading import read_model
+
+    with progress("Reading"):
+        return read_model(**options)
+
+
+def write(item: Any, file: str | os.PathLike[str]) -> None:
+    """Write a model or a result, in the format that the suffix names, whole or not at all.
+
+    A model goes to .npz, which keeps everything, or to .tra (PRISM), .mtx or .csv. A result goes to
+    .csv by state name, or to .npy. A further .gz, .xz or .bz2 compresses.
+    """
+    from sparsepe.io.writing import write_item
+
+    with progress("Writing"):
+        write_item(item, Path(file))

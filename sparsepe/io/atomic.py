@@ -12,8 +12,6 @@ from tempfile import TemporaryDirectory
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to. On success, it and any files written beside it move into place."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}.")
     with TemporaryDirectory(dir=path.parent, prefix=".sparsepe-") as folder:
         yield Path(folder, path.name)
         for written in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):

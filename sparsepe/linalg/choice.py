@@ -51,7 +51,7 @@ def core_ladder(matrix: Matrix, record: Record, factorise: bool) -> Ladder:
             first.append((Banded.name, lambda: Banded(matrix, record)))
         elif matrix.size <= SMALL:
             first, late = late, []
-    rungs = [
+    rungs: list[Rung] = [
         *first,
         ("BiCGSTAB with incomplete LU", methods.smoothed),
         ("multigrid", methods.multigrid),

@@ -40,7 +40,9 @@ class Level:
             weight = source / matrix.diagonal if guess is None else guess.copy()
         if matrix.size <= COARSEST:
             self.factors = lapack.dgetrf(matrix.assembled().toarray())[:2]
-            return weight if source is None else np.fmax(self.cycle(source, True), 1e-9 * weight)
+            if source is None or weight is None:
+                return None
+            return np.fmax(self.cycle(source, True), 1e-9 * weight)
         if weight is not None and source is not None:
             _relax(*csr_parts(matrix.backlinks), matrix.diagonal, source, weight)
         coarse, self.group = coarsen(matrix, weight, COARSEST // 4)

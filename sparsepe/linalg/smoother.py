@@ -26,7 +26,7 @@ from sparsepe._core.arrays import (
     csr_parts,
     sample_entries,
 )
-from sparsepe._core.compiling import Kernel
+from sparsepe._core.compiling import Kernel, unsigned
 from sparsepe._core.threads import each, ranges, spread
 from sparsepe.linalg.matrix import Matrix
 
@@ -162,14 +162,14 @@ def _start(
 ) -> None:  # fmt: skip
     """Also leaves b - Dx + Ux in ``rest``, which is most of the residual."""
     last = 0.0
-    for row in range(np.uint32(stop - start)):
-        i = np.uint32(start + row)
+    for row in range(unsigned(stop - start)):
+        i = unsigned(start + row)
         total = b[i]
         for k in range(l_ptr[row], l_ptr[row + 1]):
             total += l_val[k] * x[l_idx[k]]
         x[i] = last = (before[i] * inverse[i]) * last + total * inverse[i]
-    for back in range(np.uint32(stop - start)):
-        i, row = np.uint32(stop - 1 - back), np.uint32(stop - start - 1 - back)
+    for back in range(unsigned(stop - start)):
+        i, row = unsigned(stop - 1 - back), unsigned(stop - start - 1 - back)
         total = 0.0
         for k in range(u_ptr[row], u_ptr[row + 1]):
             total += u_val[k] * x[u_idx[k]]
@@ -186,8 +186,8 @@ def _restrict(
     b: Floats, x: Floats, rest: Floats, group: Indices, weight: Floats, coarse: OutFloats,
 ) -> None:  # fmt: skip
     weighted, last = len(weight) > 0, 0.0
-    for row in range(np.uint32(stop - start)):
-        i = np.uint32(start + row)
+    for row in range(unsigned(stop - start)):
+        i = unsigned(start + row)
         total, last = rest[i] + before[i] * last, x[i]
         for k in range(l_ptr[row], l_ptr[row + 1]):
             total += l_val[k] * x[l_idx[k]]
@@ -204,9 +204,9 @@ def _finish(
     b: Floats, x: Floats, change: OutFloats, out: OutFloats,
 ) -> None:  # fmt: skip
     last = 0.0
-    for row in range(np.uint32(stop - start)):
-        i = np.uint32(start + row)
-        total = b[i] + after[i] * x[np.uint32(min(i + 1, stop - 1))]
+    for row in range(unsigned(stop - start)):
+        i = unsigned(start + row)
+        total = b[i] + after[i] * x[unsigned(min(i + 1, stop - 1))]
         for k in range(c_ptr[row], c_ptr[row + 1]):
             total += c_val[k] * x[c_idx[k]]
         for k in range(u_ptr[row], u_ptr[row + 1]):
@@ -216,8 +216,8 @@ def _finish(
         link, own = before[i] * inverse[i], (total - diagonal[i] * x[i]) * inverse[i]
         change[i] = link * last + own
         out[i] = last = link * last + (x[i] + own)
-    for back in range(np.uint32(stop - start)):
-        i, row = np.uint32(stop - 1 - back), np.uint32(stop - start - 1 - back)
+    for back in range(unsigned(stop - start)):
+        i, row = unsigned(stop - 1 - back), unsigned(stop - start - 1 - back)
         total = 0.0
         for k in range(u_ptr[row], u_ptr[row + 1]):
             total += u_val[k] * change[u_idx[k]]
@@ -234,10 +234,10 @@ def _residual(
     b: Floats, x: Floats, out: OutFloats,
 ) -> None:  # fmt: skip
     last = 0.0
-    for row in range(np.uint32(stop - start)):
-        i = np.uint32(start + row)
+    for row in range(unsigned(stop - start)):
+        i = unsigned(start + row)
         total = b[i] - diagonal[i] * x[i] + before[i] * last
-        total, last = total + after[i] * x[np.uint32(min(i + 1, stop - 1))], x[i]
+        total, last = total + after[i] * x[unsigned(min(i + 1, stop - 1))], x[i]
         for k in range(l_ptr[row], l_ptr[row + 1]):
             total += l_val[k] * x[l_idx[k]]
         for k in range(u_ptr[row], u_ptr[row + 1]):

@@ -30,9 +30,9 @@ from sparsepe.linalg.residual import UNDERFLOW, accumulate_columns, enclose_rows
 class System:
     """The M-matrix with ``(Ax)_i = leak x_i + scale Σ_j w_ij (x_i - x_j) / s_i``.
 
-    With ``normalized``, s_i is the exact sum of row i, which must be near 1, and the leak is exactly
-    ``1 - factor`` with ``scale = factor``. Otherwise s_i and the scale are 1 and the leak is
-    ``factor``. Entries of x that are ``fixed`` are boundary values: their equations are dropped.
+    With ``normalized``, s_i is the exact sum of row i, which must be near 1, and the leak is
+    exactly ``1 - factor`` with ``scale = factor``. Otherwise s_i and the scale are 1 and the leak
+    is ``factor``. Entries of x that are ``fixed`` are boundary values: their equations are dropped.
     """
 
     weights: Sparse

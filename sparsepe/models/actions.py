@@ -34,7 +34,7 @@ class Actions:
         self.starts = np.append(0, np.cumsum(np.bincount(self.state)))
         if action_of_row is None:
             self.order = np.argsort(self.state, kind="stable")
-            action = np.empty(len(self.state), np.intp)
+            action: Integers = np.empty(len(self.state), np.intp)
             action[self.order] = np.arange(len(action)) - self.starts[self.state[self.order]]
         else:
             if np.asarray(action_of_row).dtype.kind in "UO":
@@ -54,6 +54,10 @@ class Actions:
     def name(self, action: int) -> Hashable:
         known = self.names is not None and 0 <= action < len(self.names)
         return self.names[action] if self.names and known else int(action)
+
+    def named(self, actions: Integers) -> Any:
+        """The names of many actions, or else their numbers."""
+        return actions if self.names is None else np.fromiter(self.names, object)[actions]
 
     def describe(self, row: int) -> str:
         return (

@@ -16,6 +16,7 @@ from sparsepe._core.errors import ModelError
 from sparsepe.linalg import System
 from sparsepe.models.exploration import MOST_STATES, Exploration, Outcomes
 from sparsepe.models.model import Model, checked_discount
+from sparsepe.models.networks import from_graph, to_graph
 from sparsepe.models.rows import Cost, canonical, check_entries, normalized, read_only, stochastic
 from sparsepe.models.states import ROUNDING, States, is_keyed, numbers
 
@@ -57,8 +58,6 @@ class Chain(Model):
     >>> chain.index("down")
     1
     """
-
-    _discount_rate: float | None = None  # Set for a chain in continuous time, whose rows are rates.
 
     def __init__(
         self, P: Any, cost: Any = None, *, discount: float = 1.0, terminal: Any = None,
@@ -146,6 +145,23 @@ class Chain(Model):
         return chain.replace(cost=Cost.of_entries(chain._rows, by_entry, by_state, rates=rates))
 
     @classmethod
+    def from_networkx(
+        cls, graph: Any, cost: Any = None, *, weight: str = "weight", **options: Any
+    ) -> Chain:
+        """From a graph, whose nodes are the states' names. An undirected edge leads both ways.
+
+        Edges hold their probability as ``weight``. If none does, a node's edges are equally likely.
+        ``cost`` may name an attribute of nodes, edges or both, and by default that is "cost".
+        Options go to ``Chain``.
+        """
+        return from_graph(cls, graph, weight, cost, options)
+
+    def to_networkx(self) -> Any:
+        """A ``DiGraph`` with "weight" and "cost" on edges, and "cost" and "terminal" on nodes."""
+        require_chain(self, discrete="to_networkx")
+        return to_graph(self)
+
+    @classmethod
     def _bare(cls, rows: Sparse, cost: Cost, terminal: Mask | None) -> Chain:
         """An undiscounted chain from parts that have passed their checks."""
         chain = cls.__new__(cls)
@@ -161,6 +177,7 @@ class Chain(Model):
         """A chain made from another model, whose costs ``carry`` takes over."""
         chain = cls._bare(rows, carry(model._cost), terminal)
         chain._states, chain._discount, chain._maximize = states, model.discount, model._maximize
+        chain._cost_chosen = model._cost_chosen
         chain._costs = {name: carry(cost) for name, cost in model._costs.items()}
         return chain
 

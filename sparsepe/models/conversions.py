@@ -73,7 +73,7 @@ def by_action(array: Any, axes: str | Sequence[str], what: str) -> list[Any]:
 def from_quantecon(problem: Any) -> dict[str, Any]:
     if problem.s_indices is None:
         return from_matrices(by_action(problem.Q, AXES, "Q"), problem.R, maximize=True)
-    keep = problem.R != -np.inf
+    keep = -np.inf != problem.R
     return {
         "P": canonical(problem.Q, "Q")[keep],
         "cost": problem.R[keep],

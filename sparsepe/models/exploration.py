@@ -84,8 +84,8 @@ class Exploration:
                 costs.append(cost)
             except (TypeError, ValueError) as error:
                 raise ModelError(
-                    f"state {self.names[state]!r} has the outcome {outcome!r}. Expected (next state, "
-                    "probability) or (next state, probability, cost), with a hashable state."
+                    f"state {self.names[state]!r} has the outcome {outcome!r}. Expected (next "
+                    "state, probability) or (next state, probability, cost), with a hashable state."
                 ) from error
             rows.append(row)
             columns.append(number)

@@ -98,12 +98,13 @@ class MDP(Model):
     def from_gymnasium(cls, environment: Any, *, discount: float = 1.0, **options: Any) -> MDP:
         """From a toy-text environment, or its table ``P``. Its rewards are maximised.
 
-        States keep their numbers, and time limits are ignored. If an episode can end in a state that
-        has moves of its own, one terminal state is added after the others. Policies and other inputs
-        by state may leave it out.
+        States keep their numbers, and time limits are ignored. If an episode can end in a state
+        that has moves of its own, one terminal state is added after the others. Policies and other
+        inputs by state may leave it out.
         """
         known = conversions.from_gymnasium(environment)
-        mdp = cls(**known | {"discount": discount, "maximize": True} | options)
+        known.update(discount=discount, maximize=True)
+        mdp = cls(**known | options)
         mdp._states.added_end = known["state_of_row"].max() < mdp.n_states - 1
         return mdp
 
@@ -115,7 +116,8 @@ class MDP(Model):
         """From the states that can be reached from ``start``: one, a list, or a dict of chances.
 
         ``step(state)`` maps each action to its outcomes (next state, probability, cost). A state
-        with no action is terminal. States and actions may be anything hashable. Options go to ``MDP``.
+        with no action is terminal. States and actions may be anything hashable. Options go to
+        ``MDP``.
         """
         found = Exploration(step, start, max_states)
         if not found.state_of_row:
@@ -252,7 +254,7 @@ class MDP(Model):
 
 
 def first_least(scores: Floats, starts: Integers) -> Integers:
-    """The first position of the least score in each of the runs between ``starts``; none is empty."""
+    """The first position of the least score in each run between ``starts``; none is empty."""
     scores = np.nan_to_num(scores, nan=np.inf, posinf=np.inf, neginf=-np.inf)
     least = np.repeat(np.minimum.reduceat(scores, starts[:-1]), np.diff(starts))
     hits = np.flatnonzero(scores == least)

@@ -38,6 +38,8 @@ class Model:
     _costs: dict[str, Cost]
     _discount: float
     _terminal: Mask | None
+    _discount_rate: float | None = None  # Set for a chain in continuous time, whose rows are rates.
+    _cost_chosen = True  # Not so for a file with several costs, until the user picks one.
     _maximize = False  # The chain of a policy keeps this, to keep its problem's word for the cost.
 
     @property
@@ -107,7 +109,7 @@ class Model:
         if discount is not KEEP:
             model._set_discount(discount)
         if cost is not KEEP:
-            model._cost = model._read_cost(cost)
+            model._cost, model._cost_chosen = model._read_cost(cost), True
         return model
 
     @cached_property
@@ -117,6 +119,20 @@ class Model:
     @property
     def _ended(self) -> Mask:
         return np.zeros(self.n_states, bool) if self._terminal is None else self._terminal
+
+    def _require_cost(self) -> None:
+        if not self._cost_chosen:
+            raise ModelError(
+                f"the model has the {self._word}s {choices('', self._costs)}. Pick one with cost= "
+                "when you read it."
+            )
+
+    def _all_costs(self) -> dict[str, Cost]:
+        """The named costs, and the one in use if it is not zero or among them."""
+        named = any(cost is self._cost for cost in self._costs.values())
+        if named or self._cost.free.all():
+            return self._costs
+        return self._costs | {self._word + "_" * (self._word in self._costs): self._cost}
 
     def _set_discount(self, discount: Any) -> None:
         self._discount = checked_discount(discount)

@@ -152,10 +152,13 @@ class Cost:
         spread = np.arange(rows.nnz, dtype=np.int32)
         wide = sp.csr_array((rows.data, spread, rows.indptr), shape=(rows.shape[0], rows.nnz + 1))
         mean, radius = weighted_sums(wide, np.append(by_entry, 0.0), normalized=not rates)
-        radius[row_sums(with_entries(rows, np.abs(by_entry))) == 0] = 0.0
+        # Where all steps of a row cost the same, so does the row, exactly.
+        first = 0 * mean if rates else by_entry[rows.indptr[:-1]]
+        level = row_sums(with_entries(rows, 1.0 * (by_entry != first[row_of_entry(rows)]))) == 0
+        mean[level], radius[level] = first[level], 0.0
         if by_row is not None:
+            radius += 2 * ROUNDOFF * np.abs(mean + by_row) * ((mean != 0) & (by_row != 0))
             mean += by_row
-            radius += 2 * ROUNDOFF * np.abs(mean) * (radius > 0)
         return cls(mean, radius, by_row, by_entry)
 
     def of_rows(self, rows: np.ndarray) -> Cost:

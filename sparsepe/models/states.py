@@ -88,7 +88,7 @@ class States:
         names = range(self.size) if self.names is None else self.names
         return dict(zip(names, range(self.size), strict=True))
 
-    def name(self, position: int) -> Hashable:
+    def name(self, position: Any) -> Hashable:
         return int(position) if self.names is None else self.names[position]
 
     def describe(self, position: int) -> str:
@@ -105,9 +105,28 @@ class States:
             return int(self.positions([names], what)[0])
         return self.positions(names, what)
 
+    def frame_index(self) -> Any:
+        """The names as a pandas index."""
+        import pandas as pd
+
+        names = range(self.size) if self.names is None else list(self.names)
+        return pd.Index(names, name="state", tupleize_cols=False)
+
+    def _position(self, name: Hashable) -> int:
+        """A name read from text may stand for a number or a tuple, and the other way round."""
+        found = self._lookup.get(name)
+        found = self._lookup_by_text.get(str(name)) if found is None else found
+        if found is None:
+            raise KeyError(name)
+        return found
+
+    @cached_property
+    def _lookup_by_text(self) -> dict[str, int]:
+        return {str(name): position for name, position in self._lookup.items()}
+
     def positions(self, names: Iterable[Hashable], what: str) -> Integers:
         try:
-            return np.fromiter(map(self._lookup.__getitem__, names), np.intp)
+            return np.fromiter(map(self._position, names), np.intp)
         except KeyError as error:
             wrong = error.args[0]
             known = f"The states are {choices(wrong, self._lookup)}."
@@ -221,7 +240,8 @@ class States:
     def _checked_positions(self, positions: Integers, what: str) -> Integers:
         if (outside := (positions < -self.size) | (positions >= self.size)).any():
             raise ModelError(
-                f"{what} holds position {positions[outside][0]}, but there are {self.size:,} states."
+                f"{what} holds position {positions[outside][0]}, but there are {self.size:,} "
+                "states."
             )
         if positions.size == self.size > 2 and positions.min() >= 0 and positions.max() <= 1:
             raise ModelError(

@@ -32,6 +32,7 @@ class StoppingProblem:
 
     def __init__(self, chain: Chain, stop_cost: Any, *, maximize: bool = False) -> None:
         require_chain(chain, discrete="optimal stopping")
+        chain._require_cost()
         what = "the reward of stopping" if maximize else "stop_cost"
         stop = chain._states.vector(stop_cost, what, optional=chain._ended, finite=False)
         if (boundless := stop == (np.inf if maximize else -np.inf)).any():

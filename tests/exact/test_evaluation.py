@@ -1,9 +1,9 @@
-import exact_fractions as ef
 import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse as sp
 
+import exact_fractions as ef
 import sparsepe as spe
 
 HALVES = np.full((2, 2), 0.5)

@@ -1,8 +1,8 @@
-import exact_fractions as ef
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import exact_fractions as ef
 import sparsepe as spe
 
 SPLIT = spe.Chain([[1, 0, 0], [0.25, 0.5, 0.25], [0, 0, 1]], [1, 0, 3])

@@ -1,6 +1,5 @@
 import itertools
 
-import exact_fractions as ef
 import gymnasium
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import scipy.sparse as sp
 from scipy.optimize import linprog
 from scipy.stats import norm
 
+import exact_fractions as ef
 import sparsepe as spe
 
 ALGORITHMS = ["policy_iteration", "value_iteration", "modified_policy_iteration"]

@@ -3,13 +3,13 @@
 from fractions import Fraction
 from functools import cache, partial
 
-import exact_fractions as ef
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.sparse import csgraph
 from scipy.sparse import linalg as sla
 
+import exact_fractions as ef
 import sparsepe as spe
 from sparsepe._core import threads
 from sparsepe.linalg import Solver, System, classical, multigrid, rational

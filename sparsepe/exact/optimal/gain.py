@@ -78,9 +78,8 @@ def _settle(
     # A value is a mean of gains, and clipping makes it exact where they all agree.
     values = found.values.clip(gains.min(), gains.max())
     spread = float(np.ptp(gains))
-    return Optimum(values, found.choice, min(found.bound, spread), min(found.loss, spread)), rows[
-        rows >= 0
-    ]
+    best = Optimum(values, found.choice, min(found.bound, spread), min(found.loss, spread))
+    return best, rows[rows >= 0]
 
 
 def _travel_cheaply(
@@ -116,6 +115,7 @@ class _Within:
         is at most the greatest residual of its own rows.
         """
         bellman, cost, choice = self.bellman, self.cost, self.choice
+        assert cost.radius is not None
         warm = replace(bellman, discount=WARM_DISCOUNT)
         Iteration(warm, choice, self.effort).approach(cost.mean, 0.0, 1e-9)
         h, level, doubt = np.zeros(bellman.size), cost.mean, cost.radius
@@ -125,7 +125,6 @@ class _Within:
                 change = self._evaluate(level, rtol / 4, atol / 4)
                 level, more = bellman.residual(change, level)
                 h, doubt = h + change, doubt + more
-            assert doubt is not None
             low = np.maximum(low, self._extreme(np.minimum, level - doubt, bellman.state))
             own = choice[self.live]
             high = self._extreme(np.maximum, (level + doubt)[own], bellman.state[own])

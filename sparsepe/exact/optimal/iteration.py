@@ -18,9 +18,7 @@ from sparsepe.models.rows import Cost
 
 ALGORITHMS = "policy_iteration", "value_iteration", "modified_policy_iteration"
 
-FORCING = (
-    0.03  # An evaluation cuts the residual by this factor. More is wasted on a passing policy.
-)
+FORCING = 0.03  # An evaluation cuts the residual so. More is wasted on a passing policy.
 SWEEPS = 8  # Spent after an evaluation, to carry improvements far across a local model.
 EFFORT = {1: 10, 2: 2}  # Sweeps for each step of that evaluation, along a flow and to and fro.
 PARTIAL_STEPS = 20  # Of evaluation, in modified policy iteration.
@@ -34,7 +32,7 @@ class Unbounded(Exception):
 
 @dataclass
 class Iteration:
-    """Improves ``choice`` in place. With no discount it must end surely, and will go on doing so."""
+    """Improves ``choice`` in place. With no discount it must end surely, and keeps doing so."""
 
     bellman: Bellman
     choice: Indices
@@ -42,7 +40,7 @@ class Iteration:
     algorithm: str = "policy_iteration"
 
     def approach(self, cost: Floats, absolute: float, relative: float = 0.0) -> Floats:
-        """Values whose Bellman residual is under ``max(absolute, relative max|x|)``, or at its floor."""
+        """Values whose residual is under ``max(absolute, relative max|x|)``, or its floor."""
         bellman, choice = self.bellman, self.choice
         undiscounted, exact = bellman.discount == 1, self.algorithm == "policy_iteration"
         shifting = not undiscounted and not bellman.ended.any()

@@ -118,9 +118,8 @@ def solve_average(
             found = least_gain(replace(bellman, discount=1.0), cost, rtol, atol, effort)
             gain, bound, loss = sign * found.values + 0.0, found.bound, found.loss
             chosen[~mdp._ended] = origin[found.choice[~mdp._ended]]
-        relative = gain_and_relative_values(mdp._chain_of_rows(chosen), rtol, atol, effort.aside())[
-            1
-        ]
+        chain = mdp._chain_of_rows(chosen)
+        _, relative, _ = gain_and_relative_values(chain, rtol, atol, effort.aside())
     effort.conclude("policy_iteration")
     policy = mdp.action_of_row[chosen]
     result = OptimalAverage(gain, relative, **effort.fields(bound), policy=policy, loss_bound=loss)
@@ -130,6 +129,7 @@ def solve_average(
 def _require_mdp(problem: Any) -> MDP:
     if not isinstance(problem, MDP):
         raise TypeError(f"expected an MDP, not {type(problem).__name__}. A Chain goes to evaluate.")
+    problem._require_cost()
     return problem
 
 
@@ -212,6 +212,11 @@ def _as_stopping(problem: StoppingProblem, mdp: MDP, result: OptimalValues) -> O
     n = problem.chain.n_states
     stopping = (result.policy[:n] == STOP) & ~problem.chain._ended
     values = np.where(stopping, problem.stop_cost, result.values[:n])
-    shared = vars(result) | {"values": values, "policy": stopping * 1, "_model": problem.chain}
+    shared: dict[str, Any] = vars(result) | {
+        "values": values,
+        "policy": stopping * 1,
+        "_model": problem.chain,
+    }
+    shared["_quantity"] = mdp._word
     going_on = mdp.action_values(result.values)[:n]
     return OptimalStopping(**shared, stopping_set=stopping, continuation_values=going_on)

@@ -1,0 +1,100 @@
+"""The options that every command takes to say which model is meant."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from sparsepe import gallery
+from sparsepe.io import read
+from sparsepe.models.chain import Chain
+from sparsepe.models.states import choices
+from sparsepe.models.stopping import StoppingProblem
+
+
+def _model(text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel="The model", show_default=False, **more)
+
+
+def _file(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel="Reading its file", show_default=False)
+
+
+def load(
+    model: Annotated[str, Argument(help="A file, or gallery:NAME for a built-in model.")],
+    cost: Annotated[
+        list[str] | None, _model("A cost or label of the model, a number, or a file. Repeats add.")
+    ] = None,
+    terminal: Annotated[list[str] | None, _model("A label or a state. May be repeated.")] = None,
+    discount: Annotated[float | None, _model("From 0 to 1; with 1, costs are totals.")] = None,
+    maximize: Annotated[
+        bool | None, _model("The costs are rewards.", "--maximize/--minimize")
+    ] = None,
+    start: Annotated[list[str] | None, _model("A label or a state. May be repeated.")] = None,
+    states: Annotated[int | None, _model("About how many states a built-in model has.")] = None,
+    normalize: Annotated[bool, _file("The numbers are counts or weights.", "--normalize")] = False,
+    transpose: Annotated[bool, _file("The matrix's columns sum to 1.", "--transpose")] = False,
+    dead_ends: Annotated[str | None, _file("For states with no way out: loop or restart.")] = None,
+    format: Annotated[str | None, _file("In place of the suffix, such as edges or petsc.")] = None,
+    sheet: Annotated[str | None, _file("The sheet of a workbook.")] = None,
+    column: Annotated[list[str] | None, _file("A column's role and title: from=Origin.")] = None,
+    decimal: Annotated[str | None, _file("A table's decimal mark.")] = None,
+    encoding: Annotated[str, _file("The encoding of text, if not UTF-8.")] = "utf-8-sig",
+) -> Any:
+    costs = [_number_or_name(each) for each in cost or []]
+    chosen = (
+        (costs if any(isinstance(each, str) for each in costs) else sum(costs)) if costs else None
+    )
+    if model.startswith("gallery:"):
+        if maximize is not None or start or normalize or transpose or len(costs) > 1:
+            raise ValueError(
+                "a built-in model takes only --states, --discount, --terminal and one --cost."
+            )
+        changes = {"cost": costs[0] if costs else None, "terminal": terminal, "discount": discount}
+        return _built_in(model.removeprefix("gallery:"), states, changes)
+    if states is not None:
+        raise ValueError("--states is for built-in models, such as gallery:tandem_queue.")
+    return read(
+        model, cost=chosen, terminal=terminal or None, discount=discount, maximize=maximize,
+        start=start or None, normalize=normalize or None, transpose=transpose, dead_ends=dead_ends,
+        format=format, sheet=sheet, decimal=decimal, encoding=encoding,
+        columns={each.partition("=")[0]: each.partition("=")[2] for each in column or []},
+    )  # fmt: skip
+
+
+def _number_or_name(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _built_in(name: str, states: int | None, changes: dict[str, Any]) -> Any:
+    if name not in gallery.__all__:
+        raise ValueError(f"the gallery has no {name!r}. It has {choices(name, gallery.__all__)}.")
+    model = getattr(gallery, name)(*[] if states is None else [states])
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if isinstance(model, StoppingProblem):
+        chain: Chain = model.chain.replace(**changes)
+        return StoppingProblem(chain, model.stop_cost, maximize=model.maximize)
+    return model.replace(**changes)
+
+
+def takes_model(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of ``load``, and the model as its first argument."""
+    shared = inspect.signature(load, eval_str=True).parameters
+    own = list(inspect.signature(command, eval_str=True).parameters.values())[1:]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(load(**{name: given.pop(name) for name in shared}), **given)
+
+    first, *rest = shared.values()
+    parameters = [first, *own, *rest]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,118 @@
+"""What a reader found, before the user's options make a model of it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Integers, Mask, Sparse
+from sparsepe._core.errors import ModelError
+from sparsepe.models.chain import Chain
+from sparsepe.models.mdp import MDP
+from sparsepe.models.rows import Cost, canonical, entries_at
+from sparsepe.models.states import States
+
+
+@dataclass(frozen=True)
+class Payment:
+    """A cost as files give it, in parts that add. Rows are those of the draft."""
+
+    by_state: Floats | float = 0.0
+    by_row: Floats | float = 0.0
+    by_entry: Sparse | None = None
+
+    def __add__(self, other: Payment) -> Payment:
+        entries = [part for part in (self.by_entry, other.by_entry) if part is not None]
+        by_entry = entries[0] + entries[1] if len(entries) == 2 else next(iter(entries), None)
+        return Payment(self.by_state + other.by_state, self.by_row + other.by_row, by_entry)
+
+    def on(self, model: Chain | MDP) -> Cost:
+        """The model may have more rows than the draft, after the draft's."""
+        by_row = model._by_row(model._states.vector(self.by_state, model._word))
+        by_row[: np.size(self.by_row) if np.ndim(self.by_row) else None] += self.by_row
+        by_row = model._read_cost(by_row).mean
+        if self.by_entry is None:
+            return Cost(by_row)
+        matrix = canonical(self.by_entry, model._word)
+        matrix.resize(model._rows.shape)
+        entries = model._entry_costs(matrix, model._word)
+        return Cost.of_entries(model._rows, entries, by_row, rates=model._discount_rate is not None)
+
+
+@dataclass
+class Draft:
+    P: Sparse
+    state_of_row: Integers | None = None  # For a decision problem.
+    action_of_row: Any = None
+    action_names: Sequence[Hashable] | None = None
+    names: Sequence[Hashable] | None = None
+    coordinates: Floats | None = None
+    labels: dict[str, Mask] = field(default_factory=dict)
+    start: Any = None
+    costs: dict[str, Payment] = field(default_factory=dict)
+    cost: Payment | None = None  # The one to use if the user names none.
+    defaults: dict[str, Any] = field(default_factory=dict)  # For options that the user leaves out.
+    numbered: bool = False  # Empty rows are deadlocks, which the format itself turns into loops.
+    stop_cost: Floats | None = None
+
+    @property
+    def size(self) -> int:
+        return int(self.P.shape[1])
+
+    @cached_property
+    def states(self) -> States:
+        return States(self.size, self.names, labels=self.labels)
+
+    def actions(self) -> Integers:
+        """The action of each row. Readers that leave it out have sorted the rows by state."""
+        if self.action_of_row is not None or self.state_of_row is None:
+            return np.asarray(self.action_of_row)
+        return np.arange(self.P.shape[0]) - np.searchsorted(self.state_of_row, self.state_of_row)
+
+    def stuck(self) -> Mask:
+        """The states with no transition."""
+        moving = np.flatnonzero(np.diff(self.P.indptr))
+        state = moving if self.state_of_row is None else self.state_of_row[moving]
+        return np.bincount(state, minlength=self.size) == 0
+
+    def lead(self, stuck: Mask, law: Floats | None) -> None:
+        """Give these states a step that follows the law, or else a self-loop."""
+        at, rows = np.flatnonzero(stuck), np.flatnonzero(stuck)
+        if self.state_of_row is not None:
+            rows = self.P.shape[0] + np.arange(len(at))
+            self.P.resize(self.P.shape[0] + len(at), self.size)
+            self.state_of_row = np.append(self.state_of_row, at)
+            if self.action_of_row is not None:
+                self.action_of_row = np.append(self.action_of_row, np.zeros(len(at), int))
+        steps = sp.csr_array((np.ones(len(at)), (rows, at)), shape=self.P.shape)
+        if law is not None:
+            steps = sp.csr_array(steps.sum(axis=1)[:, None]) @ sp.csr_array(law[None])
+        self.P = self.P + steps
+
+    def entry_payment(
+        self, rows: Integers, columns: Integers, amounts: Floats
+    ) -> tuple[Payment, Mask]:
+        """Costs by transition, and which of them lie on a transition that exists."""
+        shape = self.P.shape
+        paid = sp.csr_array((amounts, (rows, columns)), shape=shape)
+        if paid.nnz < len(rows):  # Lines that repeat under different actions repeat their reward.
+            mean = paid.data / sp.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape).data
+            paid.data = mean
+            if not np.allclose(paid[rows, columns], amounts, rtol=1e-12, atol=0):
+                raise ModelError("one transition is given two different costs.")
+        known = entries_at(paid, canonical(self.P, "P")) != 0
+        if known.all():
+            return Payment(by_entry=paid), np.ones(len(rows), bool)
+        return Payment(by_entry=paid), np.asarray(self.P[rows, columns] != 0) | (amounts == 0)
+
+    def name_actions(self, codes: Integers, names: list[str]) -> None:
+        """Number the actions by name if every row has one, and no state has one twice."""
+        assert self.state_of_row is not None
+        keys = self.state_of_row.astype(np.int64) * len(names) + codes
+        if "" not in names and np.diff(np.sort(keys)).all():
+            self.action_of_row, self.action_names = codes, names

@@ -1,0 +1,99 @@
+"""sparsepe's own .npz, which keeps everything a model holds. docs/files.md lists its members."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import row_sums, with_entries
+from sparsepe._core.errors import ModelError
+from sparsepe.io.draft import Draft, Payment
+from sparsepe.io.formats.matrices import as_draft, scipy_matrix
+from sparsepe.io.source import Source, blaming, check_declared
+from sparsepe.models.chain import Chain
+from sparsepe.models.mdp import MDP
+from sparsepe.models.rows import canonical
+from sparsepe.models.states import ROUNDING
+from sparsepe.models.stopping import StoppingProblem
+
+VERSION = 1
+
+
+def write(problem: Chain | MDP | StoppingProblem, path: Path) -> None:
+    model = problem.chain if isinstance(problem, StoppingProblem) else problem
+    rows = model._rows
+    arrays = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+    arrays |= {name: getattr(model, name) for name in ("terminal", "coordinates", "start")}
+    arrays |= {f"label{k}": mask for k, mask in enumerate(model.labels.values())}
+    for k, cost in enumerate([model._cost, *model._costs.values()]):
+        arrays |= {f"cost{k}": cost.row_part, f"cost{k}_by_entry": cost.by_entry}
+    about = {
+        "version": VERSION,
+        "states": model.n_states,
+        "discount": model.discount,
+        "discount_rate": model._discount_rate,
+        "maximize": problem._maximize,
+        "normalize": bool(np.abs(row_sums(rows) - 1).max() > ROUNDING),
+        "added_end": model._states.added_end,
+        "cost_chosen": model._cost_chosen,
+        "state_names": model.state_names,
+        "labels": list(model.labels),
+        "costs": list(model.costs),
+        "cost": next((k for k, c in enumerate(model._costs.values(), 1) if c is model._cost), 0),
+    }
+    if isinstance(model, MDP):
+        arrays |= {"state_of_row": model.state_of_row, "action_of_row": model.action_of_row}
+        about["action_names"] = model.action_names
+    if isinstance(problem, StoppingProblem):
+        arrays["stop_cost"] = problem.stop_cost
+    arrays["sparsepe"] = np.frombuffer(json.dumps(about, default=_plain).encode(), np.uint8)
+    with path.open("wb") as file:
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def _plain(name: Any) -> Any:
+    if isinstance(name, np.generic):
+        return name.item()
+    raise ModelError(f"the name {name!r} cannot be stored. Use text, numbers, or tuples of them.")
+
+
+def _hashable(name: Any) -> Any:
+    return tuple(map(_hashable, name)) if isinstance(name, list) else name
+
+
+def read(source: Source) -> Draft:
+    """Or SciPy's .npz, if that is what the file is."""
+    with blaming(source.path, Exception), np.load(source.zipped(), allow_pickle=False) as archive:
+        if "sparsepe" not in archive:
+            return as_draft(scipy_matrix(source))
+        about = json.loads(archive["sparsepe"].tobytes())
+        if about["version"] > VERSION:
+            raise ModelError(f"its format has version {about['version']}. Upgrade sparsepe.")
+        data, indptr = archive["data"], archive["indptr"]
+        check_declared(about["states"], len(data) + len(indptr))
+        P = sp.csr_array((data, archive["indices"], indptr), (len(indptr) - 1, about["states"]))
+        checked = canonical(P, "the matrix")
+        payments = []
+        for k in range(1 + len(about["costs"])):
+            entries = archive.get(f"cost{k}_by_entry")
+            by_entry = None if entries is None else with_entries(P, entries)
+            payments.append(Payment(0.0, archive[f"cost{k}"].reshape(P.shape[0]), by_entry))
+        stored = "discount", "discount_rate", "maximize", "normalize", "added_end", "cost_chosen"
+        return Draft(
+            checked,
+            archive.get("state_of_row"),
+            archive.get("action_of_row"),
+            _hashable(about.get("action_names")),
+            _hashable(about["state_names"]),
+            archive.get("coordinates"),
+            {name: archive[f"label{k}"] for k, name in enumerate(_hashable(about["labels"]))},
+            archive.get("start"),
+            dict(zip(_hashable(about["costs"]), payments[1:], strict=True)),
+            payments[about["cost"]],
+            {"terminal": archive.get("terminal"), **{key: about[key] for key in stored}},
+            stop_cost=archive.get("stop_cost"),
+        )

@@ -1,0 +1,120 @@
+"""The .tra files of PRISM and Storm."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from sparsepe._core.arrays import Integers
+from sparsepe._core.errors import ModelError
+from sparsepe.io.draft import Draft
+from sparsepe.io.grid import Grid
+from sparsepe.io.lines import Lines
+from sparsepe.io.source import Source, check_declared
+from sparsepe.models.entries import from_entries
+
+LARGE = 2**20  # Bytes from which a file is tried as a grid.
+KINDS = {
+    "CTMC": "a continuous-time chain (CTMC)",
+    "MA": "a Markov automaton",
+    "MARKOV AUTOMATON": "a Markov automaton",
+    "IDTMC": "an interval chain (IDTMC)",
+    "IMDP": "an interval MDP (IMDP)",
+    "LTS": "a transition system with no probabilities (LTS)",
+    "POMDP": "a POMDP",
+}
+
+
+def is_mdp(kind: str) -> bool:
+    """Whether a model's declared type is MDP and not DTMC. Any other is refused."""
+    if kind.upper() not in ("DTMC", "MDP"):
+        found = KINDS.get(kind.upper(), f"of the type {kind[:40]!r}")
+        raise ModelError(f"the model is {found}, but only DTMC and MDP files can be solved.")
+    return kind.upper() == "MDP"
+
+
+def read_file(source: Source) -> Draft:
+    if source.path.suffix == ".tra" and source.path.stat().st_size > LARGE:
+        with source.path.open("rb") as file, suppress(ModelError):
+            if head := re.match(rb"(#[ -~]*\r?\n)*[\w ]+\r?\n", file.read(10_000)):
+                return read_transitions(head[0].decode(), Grid(source.path, head[0].count(b"\n")))
+    return read_transitions(source.text())
+
+
+def read_transitions(text: str, body: Grid | None = None) -> Draft:
+    """The ``body``, if given, holds the lines after the counts."""
+    lines = Lines(text)
+    if not len(lines):
+        raise ModelError("the file is empty.")
+    head, lines = lines[:1], lines[1:] if body is None else body
+    if head.words(0)[0][0].isalpha():
+        return _storm(lines, is_mdp(head.words(0)[0]))
+    header = re.search(r"^# *Transitions *\((.*)\)", text[:10_000], re.MULTILINE)
+    choosing = is_mdp(header[1] if header else {3: "MDP", 4: "POMDP"}.get(head.count[0], "DTMC"))
+    head.require_fields(2 + choosing, 2 + choosing, "the counts of states and of transitions")
+    size, *counts = (int(head.integers(k, "a count")[0]) for k in range(2 + choosing))
+    check_declared(size, len(lines))
+    initial = 0
+    while initial < len(lines) and lines.words(initial)[0] == "-":
+        initial += 1
+    starts, lines = lines[:initial], lines[initial:]
+    if body is None and len(lines) and ":" in "".join(lines.words(0)[1:2]):
+        draft, entries = _row_form(Lines(text, blanks=":")[1 + initial :], size, choosing)
+    else:
+        if choosing and len(lines) and (lines.count == 3).all():
+            is_mdp("LTS")
+        draft, entries = _entries(lines, size, choosing, 1), len(lines)
+    found = [draft.P.shape[0], entries] if choosing else [entries]
+    head.require(np.array([counts == found]), f"the counts disagree with the {found} that follow")
+    if initial:
+        starts.require_fields(2 + choosing, 9, "an initial state")
+        draft.start = np.isin(np.arange(size), starts.integers(1 + choosing, "the state", size))
+    return draft
+
+
+def _storm(lines: Lines, choosing: bool) -> Draft:
+    lines.require_fields(3 + choosing, np.inf, f"'source {'choice ' * choosing}target probability'")
+    states = (lines.integers(field, "a state").max(initial=-1) for field in (0, 1 + choosing))
+    size = int(max(states)) + 1
+    check_declared(size, len(lines))
+    return _entries(lines, size, choosing, np.inf if choosing else 0)
+
+
+def _entries(lines: Lines, size: int, choosing: bool, extra: float) -> Draft:
+    width = 3 + choosing
+    lines.require_fields(width, width + extra, f"'source {'choice ' * choosing}target probability'")
+    source = lines.integers(0, "the source", size)
+    target, chance = lines.integers(width - 2, "the target", size), lines.probabilities(width - 1)
+    if not choosing:
+        return Draft(from_entries(source, target, chance, (size, size))[0], numbered=True)
+    choice = lines.integers(1, "the choice", 2**31)
+    step, turn = np.diff(source, prepend=-1), np.diff(choice, prepend=-1)
+    in_order = np.where(step > 0, choice == 0, (step == 0) & (turn >= 0) & (turn <= 1))
+    lines.require(in_order, "sources must ascend, and each one's choices count up from 0")
+    begins = (step > 0) | (turn > 0)
+    P = from_entries(np.cumsum(begins) - 1, target, chance, (int(begins.sum()), size))[0]
+    return _decisions(P, source[begins], lines[begins], 4)
+
+
+def _row_form(lines: Lines, size: int, choosing: bool) -> tuple[Draft, int]:
+    lines.require_fields(3, np.inf, "'source probability:target ...'")
+    source, pairs = lines.integers(0, "the source", size), (lines.count - 1) // 2
+    line = np.repeat(np.arange(len(lines)), pairs)
+    field = 1 + 2 * (np.arange(len(line)) - (np.cumsum(pairs) - pairs)[line])
+    target = lines[line].integers(field + 1, "the target", size)
+    chance = lines[line].probabilities(field)
+    if not choosing:
+        P = from_entries(source[line], target, chance, (size, size))[0]
+        return Draft(P, numbered=True), len(line)
+    lines.require(np.diff(source, prepend=0) >= 0, "sources must ascend")
+    P = from_entries(line, target, chance, (len(lines), size))[0]
+    return _decisions(P, source, lines, 1 + 2 * pairs), len(line)
+
+
+def _decisions(P: object, state: Integers, lines: Lines, name_field: int | Integers) -> Draft:
+    draft = Draft(P, state, numbered=True)
+    if len(lines):
+        draft.name_actions(*lines.rest(name_field))
+    return draft

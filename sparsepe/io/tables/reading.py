@@ -1,0 +1,210 @@
+"""Models, costs and policies from tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Integers, Mask
+from sparsepe._core.errors import ModelError
+from sparsepe.io.draft import Draft, Payment
+from sparsepe.io.source import Source
+from sparsepe.io.tables import long, square
+from sparsepe.io.tables.amounts import amounts, looks_numeric
+from sparsepe.io.tables.cells import Cells, blank, of_file, of_frame
+from sparsepe.io.tables.long import Long, Reading
+from sparsepe.io.tables.names import folded, in_case_of, is_total, tidy
+from sparsepe.models.states import States, choices, listing
+
+Found = TypeVar("Found")
+
+
+def from_sheets(
+    table: Source | pd.DataFrame, reading: Reading, parse: Callable[[Cells], Found]
+) -> Found:
+    """Parse the one sheet that can be parsed."""
+    sheets = of_file(table, reading.sheet) if isinstance(table, Source) else {"": of_frame(table)}
+    found, failures = {}, []
+    for name, cells in sheets.items():
+        try:
+            found[name] = parse(cells)
+        except ModelError as error:
+            if len(sheets) == 1:
+                raise
+            failures.append(f"\nSheet {name!r}: {error}")
+    if len(found) > 1:
+        raise ModelError(
+            f"the sheets {choices('', found)} could each be meant. Pick one with sheet=."
+        )
+    if not found:
+        raise ModelError("no sheet can be read." + "".join(failures))
+    return next(iter(found.values()))
+
+
+def read_model(cells: Cells, reading: Reading) -> Draft:
+    if table := Long.find(cells, reading, "from", "to", "probability"):
+        return long.transitions(table)
+    partial = Long.find(cells, reading, "from", "to")
+    if not partial and (matrix := square.Square.find(cells, reading)):
+        return square.transitions(matrix)
+    first = (
+        partial.header if partial else cells.header or cells.body.head(1).to_numpy(object).ravel()
+    )
+    raise ModelError(
+        "expected the columns from, to and probability, or a matrix with the states' names above "
+        f"and beside it, but found {listing(map(repr, first), len(first))}. Name other columns as "
+        'in columns={"probability": "share"}.'
+    )
+
+
+def positions(states: States, names: Any) -> Integers:
+    codes, found = pd.factorize(pd.Series(names, dtype=getattr(names, "dtype", object)))
+    if (codes < 0).any():
+        raise ModelError("a state's name is blank.")
+    wanted = in_case_of(states.names or (), [tidy(name) for name in found.tolist()])
+    return states.positions(wanted, "the table")[codes]
+
+
+def read_cost(cells: Cells, reading: Reading, draft: Draft, ended: Mask) -> tuple[Payment, str]:
+    """A cost by state, by state and action, or by transition, and the title of its column."""
+    table = Long.find(cells, reading, "from") or _two_columns(cells, reading)
+    several = table is None or (not table.costs and len(table.other_numbers()) > 1)
+    if several and (matrix := square.Square.find(cells, reading)):
+        return _of_matrix(matrix, draft), ""
+    if table is None:
+        return _of_numbers(_one_column(cells, reading), draft), ""
+    candidates = (
+        table.costs
+        or table.other_numbers()
+        or [k for k in table.body if k not in table.column.values()]
+    )
+    if len(candidates) != 1:
+        titles = choices("cost", map(table.title, candidates))
+        raise ModelError(
+            f'expected one column of costs, but found {titles}. Pass columns={{"cost": ...}}.'
+        )
+    if table.column.keys() == {"from"}:
+        names = table.body[table.column["from"]]
+        totals = [
+            name for name in names.unique() if is_total(name) and name not in (draft.names or ())
+        ]
+        table.body = table.body[~names.isin(totals) & ~_notes(table, draft.states)]
+    paid = amounts(table.body[candidates], reading.decimal, cells.commas_likely)[:, 0]
+    rows, title = positions(draft.states, table.names("from")), table.title(candidates[0])
+    by_row = "action" in table.column or "to" in table.column
+    if by_row and draft.state_of_row is not None:
+        rows = _rows(table, draft, rows)
+    if "to" in table.column:
+        payment, known = draft.entry_payment(rows, positions(draft.states, table.names("to")), paid)
+        table.require(known, "the model has no such transition")
+        return payment, title
+    count = draft.P.shape[0] if by_row else draft.size
+    given = np.bincount(rows, minlength=count)
+    table.require(given[rows] == 1, "the same cost is given on another line too")
+    state = draft.state_of_row if by_row and draft.state_of_row is not None else np.arange(count)
+    if (missing := np.bincount(state[given == 0], minlength=draft.size) * ~ended > 0).any():
+        raise ModelError(f"a cost is missing for {draft.states.describe_some(missing)}.")
+    paid = np.bincount(rows, paid, count)
+    return Payment(by_row=paid) if by_row else Payment(paid), title
+
+
+def read_policy(cells: Cells, reading: Reading, states: States, actions: Any) -> dict[Any, Any]:
+    if not (table := Long.find(cells, reading, "from", "action")):
+        raise ModelError("expected the columns state and action.")
+    picks = in_case_of(actions or (), [tidy(name) for name in table.names("action").tolist()])
+    picks = [
+        int(pick) if str(pick).isdecimal() and pick not in (actions or ()) else pick
+        for pick in picks
+    ]
+    where = positions(states, table.names("from"))
+    table.require(np.bincount(where)[where] == 1, "this state is on another line too")
+    return dict(zip(map(states.name, where), picks, strict=True))
+
+
+def _notes(table: Long, states: States) -> Mask:
+    """Lines with text in the first cell alone, which names no state."""
+    alone = blank(table.body.iloc[:, 1:]).all(axis=1)
+    known = {str(states.name(i)).casefold() for i in range(states.size if alone.any() else 0)}
+    alone[alone] = [str(name).casefold() not in known for name in table.body[0][alone]]
+    return alone
+
+
+def _two_columns(cells: Cells, reading: Reading) -> Long | None:
+    """Names beside numbers, under any header or none."""
+    body = cells.body
+    if body.shape[1] != 2 or body.empty:
+        return None
+    title = "" if cells.header is None else str(cells.header[1])
+    while (
+        cells.header is None
+        and len(body)
+        and not (body.iat[0, 1] and looks_numeric(body.iat[0, 1]))
+    ):
+        title, body = body.iat[0, 1], body.iloc[1:]
+    return Long(
+        cells, ["state", "reward" if folded(title) == "reward" else "cost"], body, Reading()
+    )
+
+
+def _one_column(cells: Cells, reading: Reading) -> Floats:
+    body = cells.body
+    if body.shape[1] != 1:
+        raise ModelError("expected the columns state and cost, or one column of numbers.")
+    titled = cells.header is None and not looks_numeric(body.iat[0, 0])
+    return amounts(body.iloc[int(titled) :], reading.decimal, cells.commas_likely)
+
+
+def _of_numbers(values: Floats, draft: Draft) -> Payment:
+    if draft.names is not None and list(draft.names) != list(range(draft.size)):
+        raise ModelError("the states have names, so their costs need a column state beside them.")
+    return of_array(values, draft)
+
+
+def _of_matrix(matrix: square.Square, draft: Draft) -> Payment:
+    if matrix.rows is None:
+        return _of_numbers(matrix.values, draft)
+    if draft.state_of_row is not None:
+        raise ModelError("costs by transition need the columns from, action, to and cost here.")
+    entries = sp.coo_array(matrix.values)
+    rows, columns = (positions(draft.states, side) for side in (matrix.rows, matrix.columns))
+    return draft.entry_payment(rows[entries.row], columns[entries.col], entries.data)[0]
+
+
+def of_array(array: Any, draft: Draft) -> Payment:
+    """Numbers by state, by row, by state and action, or by transition."""
+    shape, (rows, size) = array.shape, draft.P.shape
+    if shape == (rows, size) != (1, 1):
+        return Payment(by_entry=array)
+    by_action = draft.state_of_row is not None and len(shape) == 2 and shape[0] == size
+    if len(shape) not in (1, 2) or not (min(shape) == 1 or len(shape) == 1 or by_action):
+        raise ModelError(f"the costs have shape {shape}, but the transitions have {rows, size}.")
+    values = np.asarray(array.toarray() if sp.issparse(array) else array, float)
+    if by_action and shape[1] > 1:
+        assert draft.state_of_row is not None
+        action = draft.actions()
+        if action.max() >= shape[1]:
+            raise ModelError(
+                f"the costs have shape {shape}, but there are {action.max() + 1} actions."
+            )
+        return Payment(by_row=values[draft.state_of_row, action])
+    if values.size == rows:
+        return Payment(by_row=values.ravel())
+    return Payment(draft.states.vector(values.ravel(), "the cost"))
+
+
+def _rows(table: Long, draft: Draft, state: Integers) -> Integers:
+    """The draft's row for the state and action on each line."""
+    if "action" not in table.column:
+        raise ModelError("the model has actions, so costs by transition need a column action.")
+    codes, found = pd.factorize(table.names("action"))
+    names = draft.action_names or range(draft.actions().max() + 1)
+    number = {str(name): k for k, name in enumerate(names)}
+    action = [number.get(name, -1) for name in in_case_of(number, [str(tidy(n)) for n in found])]
+    pairs = pd.MultiIndex.from_arrays([draft.state_of_row, draft.actions()])
+    rows = pairs.get_indexer(pd.MultiIndex.from_arrays([state, np.array(action, int)[codes]]))
+    table.require(rows >= 0, "the state has no such action")
+    return rows

@@ -1,0 +1,57 @@
+import json
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import sparsepe as spe
+
+
+def test_a_scipy_matrix_with_a_cost_file(run, tmp_path):
+    sp.save_npz(tmp_path / "P.npz", sp.csr_array(np.full((2, 2), 0.5)))
+    (tmp_path / "g.csv").write_text("0\n2\n")
+    options = "--cost", tmp_path / "g.csv", "--discount", 0.99, "--output", tmp_path / "x.npy"
+    status, printed = run("evaluate", tmp_path / "P.npz", *options, "--json")
+    assert (status, json.loads(printed)["value"]) == (0, pytest.approx(99))
+    assert np.load(tmp_path / "x.npy") == pytest.approx([99, 101])
+
+
+def test_the_gallery(run):
+    facts = json.loads(run("evaluate", "gallery:gamblers_ruin", "--states", 21, "--json")[1])
+    assert (facts["initial_state"], facts["value"]) == (10, pytest.approx(100))
+
+
+def test_a_solved_policy_can_be_evaluated(run, datasets, tmp_path):
+    model, saved = datasets / "maintenance.csv", tmp_path / "best.csv"
+    for criterion in (["--criterion", "average"], ["--discount", 0.95]):
+        best = json.loads(run("solve", model, *criterion, "-o", saved, "--json")[1])
+        again = json.loads(run("evaluate", model, *criterion, "--policy", saved, "--json")[1])
+        assert again["value"] == pytest.approx(best["value"])
+
+
+def test_info_and_convert(run, datasets, tmp_path):
+    assert run("convert", datasets / "courier.drn", tmp_path / "c.npz")[0] == 0
+    facts = json.loads(run("info", tmp_path / "c.npz", "--json")[1])
+    assert (facts["states"], facts["transient_states"], facts["costs"]) == (5, 4, ["minutes"])
+    spe.write(spe.Chain(np.roll(np.eye(3), 1, axis=1)), tmp_path / "ring.mtx")
+    assert json.loads(run("info", tmp_path / "ring.mtx", "--json")[1])["periods"] == [3]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["evaluate", "missing.tra"], "missing.tra"),
+        (["evaluate", "gallery:tandem"], "'tandem_queue'"),
+        (["evaluate", "links.edges"], "--cost"),
+        (["evaluate", "machine.csv"], "--never-terminates inf"),
+        (["evaluate", "maintenance.csv"], "--policy"),
+        (["solve", "machine.csv"], "Use evaluate"),
+        (["evaluate", "machine.csv", "--discount", 2], "discount must be"),
+        (["evaluate", "machine.csv", "--discount", 0.5, "-o", "x.doc"], "cannot write"),
+    ],
+)
+def test_a_failure_is_one_message(run, datasets, monkeypatch, arguments, message):
+    monkeypatch.chdir(datasets)
+    status, printed = run(*arguments)
+    assert (status, printed[:6]) == (1, "error:")
+    assert message in printed
