@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import decisions, evaluation, reading
+from benchmarks import decisions, evaluation, projection, reading
 
 SUITES = {
     "evaluate": evaluation.against_peers,
@@ -13,6 +13,8 @@ SUITES = {
     "real": evaluation.real_models,
     "start-up": evaluation.start_up,
     "read": reading.against_pandas,
+    "project": projection.against_scipy,
+    "analysis": projection.analysis,
     "solve": decisions.against_peers,
 }
 

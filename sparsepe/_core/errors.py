@@ -1,5 +1,7 @@
-"""The two errors that users catch."""
+"""The two errors that users catch, and warnings."""
 
+import inspect
+import warnings
 from typing import Any
 
 
@@ -19,3 +21,11 @@ class ConvergenceError(RuntimeError):
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
         self.result = result
+
+
+def warn(message: str) -> None:
+    """Warn at the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("sparsepe."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

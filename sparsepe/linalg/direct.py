@@ -55,7 +55,7 @@ class SparseLU(Method):
 
     def __init__(self, matrix: Matrix, record: Record, *, guarded: bool = False) -> None:
         self.record = record
-        if guarded and matrix.size > WIDEST_FRONT and _bandwidth(matrix.links) > WIDEST_FRONT:
+        if guarded and matrix.size > WIDEST_FRONT and bandwidth(matrix.links) > WIDEST_FRONT:
             raise Unsuited("its factors would be too large")
         transpose = matrix.assembled().T
 
@@ -72,6 +72,7 @@ class SparseLU(Method):
         return np.asarray(self.factors.solve(b, "N" if goal.transposed else "T"))
 
 
-def _bandwidth(links: Sparse) -> int:
+def bandwidth(links: Sparse) -> int:
+    """The farthest link after a good renumbering, which foretells the fill of LU."""
     place = np.argsort(csgraph.reverse_cuthill_mckee(links))
     return int(np.abs(place[links.indices] - place[row_of_entry(links)]).max(initial=0))

@@ -205,6 +205,20 @@ class Chain(Model):
             return System(self._rows, self.discount if leak is None else 1 - leak, fixed)
         return System(self._rows, self._discount_rate if leak is None else leak, fixed, False)
 
+    def _uniformized(self) -> Chain:
+        """The chain in discrete time with the same values, whose clock is the fastest state's."""
+        if self._discount_rate is None:
+            return self
+        outflow = row_sums(self._rows)
+        clock = float(outflow.max()) or 1.0
+        rows = canonical((self._rows + sp.diags_array(clock - outflow)) / clock, "Q")
+        rate = clock + self._discount_rate
+        chain = Chain._derived(
+            self, self._states, rows, self._terminal, lambda c: Cost(c.mean / rate)
+        )
+        chain._discount = clock / rate
+        return chain
+
     @cached_property
     def _probabilities(self) -> Sparse:
         if self._discount_rate is None:

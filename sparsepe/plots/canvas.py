@@ -1,0 +1,61 @@
+"""What all figures share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats
+from sparsepe.projection.bases import coordinates_of
+
+PIXELS = 400  # Along each side of a map.
+MOST_POINTS = 5_000  # On a curve.
+
+
+def panels(count: int = 1) -> tuple[Any, list[Any]]:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("figures need Matplotlib. Install sparsepe[plot].") from error
+    size = 4.4 * count if count > 1 else 6.0, 3.6
+    figure, axes = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
+    return figure, list(axes[0])
+
+
+def literal(text: object) -> str:
+    """A user's text, which Matplotlib would read as mathematics between dollar signs."""
+    return str(text).replace("$", r"\$")
+
+
+def places(model: Any) -> Floats:
+    """One or two coordinates for each state; without any, its position."""
+    model = getattr(model, "_chain", model)
+    if model.coordinates is None:
+        return np.arange(model.n_states, dtype=float)[:, None]
+    return coordinates_of(model)[:, :2]
+
+
+def curve(axes: Any, x: Floats, y: Floats, *style: str, **options: Any) -> None:
+    order = np.argsort(x, kind="stable")[:: 1 + len(x) // MOST_POINTS]
+    axes.plot(x[order], y[order], *style, **options)
+
+
+def shade(
+    axes: Any, points: Floats, values: Floats, title: str, colours: str | None = None
+) -> None:
+    """A map over two coordinates, in which a pixel shows one of its states. Signed by default."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    shape = [min(PIXELS, len(np.unique(axis))) for axis in points.T]
+    cells = np.rint((points - low) / np.maximum(high - low, 1e-300) * np.subtract(shape, 1))
+    image = np.full(shape, np.nan)
+    image[tuple(cells.astype(int).T)] = values
+    reach = np.abs(values).max() or 1.0
+    scale = {"cmap": colours} if colours else {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+    extent = low[0], high[0], low[1], high[1]
+    shown = axes.imshow(
+        image.T, origin="lower", extent=extent, aspect="auto", interpolation="nearest", **scale
+    )
+    axes.set_title(literal(title))
+    if colours != "tab20":
+        axes.figure.colorbar(shown, ax=axes)

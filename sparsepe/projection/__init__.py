@@ -1,0 +1,1 @@
+"""Weighted Bellman equations and their projections, computed from the model."""

@@ -1,0 +1,191 @@
+"""How far a projected solution is from the best fit, and the bounds that foresee it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Table, largest
+from sparsepe._core.errors import ModelError
+from sparsepe._core.progress import progress
+from sparsepe.exact.results import summary
+from sparsepe.models.chain import Chain
+from sparsepe.projection.dense import DenseSpace, inner
+from sparsepe.projection.equation import Singular
+from sparsepe.projection.features import Features
+from sparsepe.projection.horizon import Horizon
+from sparsepe.projection.mapping import BellmanMapping
+from sparsepe.projection.projecting import Space, projection_weights, subspace
+from sparsepe.projection.step import Step
+
+DENSE_ENTRIES, DENSE_WIDTH = 1e8, 2_000  # Past either, the factors are not computed.
+INVARIANT = 1e-7  # The weight that one step may add, in sum, to weights that count as invariant.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorAnalysis:
+    """All norms are those of the weights. x is the projected solution, and x* the exact one.
+
+    Attributes
+    ----------
+    error, bias, distance, sup_error
+        ‖x - x*‖, ‖x - Πx*‖, ‖x* - Πx*‖, and the largest error at any state.
+    bias_ratio
+        The bias over the distance, which each factor below bounds.
+    contraction, contraction_factor
+        α = ‖ΠA‖, and α/√(1 - α²) of Proposition 2.4. Infinite where they do not apply.
+    bias_factor, error_factor
+        B of Proposition 2.3, and √(1 + B²), which bounds the error over the distance.
+    norm_bias_factor
+        B of Proposition 2.2, in the norm of ``norm_weights``.
+    contraction_bound
+        For invariant weights, the bound on α of Corollary 2.3, or else of Corollary 2.2.
+    regular
+        Whether the regularity condition holds. If not, what depends on x is NaN.
+    """
+
+    error: float = math.nan
+    bias: float = math.nan
+    distance: float = math.nan
+    sup_error: float = math.nan
+    bias_ratio: float = math.nan
+    contraction: float = math.nan
+    contraction_factor: float = math.nan
+    bias_factor: float = math.nan
+    error_factor: float = math.nan
+    norm_bias_factor: float = math.nan
+    contraction_bound: float = math.nan
+    regular: bool = False
+    values: Floats | None = field(default=None, repr=False)
+    exact_values: Floats | None = field(default=None, repr=False)
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+
+def error_analysis(
+    chain: Chain, features: Any, *, horizon: Horizon | None = None, weights: Any = None,
+    norm_weights: Any = None, rtol: float = 1e-10,
+) -> ErrorAnalysis:  # fmt: skip
+    """The true error of ``project`` with these arguments, and the bounds on it.
+
+    For sparse features of over 2,000 columns, or 10**8 entries if dense, the factors are NaN.
+
+    Examples
+    --------
+    >>> from sparsepe import gallery
+    >>> round(error_analysis(gallery.countdown(), range(51)).bias_ratio, 3)
+    7.865
+    """
+    with progress("Analysing"):
+        step, xi = Step(chain), projection_weights(chain, weights)
+        norm = xi if norm_weights is None else projection_weights(chain, norm_weights)
+        if norm_weights is not None and not norm.all():
+            raise ModelError("norm_weights must be positive at every state.")
+        features = Features(features, chain._states, step.ended)
+        exact = step.exact(step.cost[None], BellmanMapping(step, None, rtol)._rtol)[0]
+        return analyse(step, features, horizon, xi, exact, norm, rtol)
+
+
+def analyse(
+    step: Step, features: Features, horizon: Any, xi: Floats, exact: Floats, norm: Floats,
+    rtol: float,
+) -> ErrorAnalysis:  # fmt: skip
+    mapping = BellmanMapping(step, horizon, rtol)
+    if xi[xi > 0].min() < 1e-9 / len(xi) and all(
+        g.terms < 3_000 for g in mapping._geometric.values()
+    ):
+        # α divides by the weights, and only a series is accurate where they are tiny.
+        mapping = BellmanMapping(step, horizon, rtol, "series")
+    found: dict[str, Any] = {"contraction_bound": _corollaries(mapping, xi), "exact_values": exact}
+    try:
+        dense = features.width <= DENSE_WIDTH and features.size * features.width <= DENSE_ENTRIES
+        space: Space = subspace(features, xi, dense=dense)
+        best = features.times(space.nearest(exact))
+        found["distance"] = distance = weighted_norm(exact - best, xi)
+        if isinstance(space, DenseSpace) and space.rank:
+            values = best + _bias(space, mapping, best - exact, norm, found)
+        else:
+            values = features.times(space.solve(space.equation(mapping), mapping.b))
+    except Singular:
+        return ErrorAnalysis(**found)
+    bias, visible = weighted_norm(values - best, xi), 100 * mapping._rtol * largest(exact)
+    ratio = (
+        bias / distance if distance > visible else math.inf if bias > 1e4 * visible else math.nan
+    )
+    errors = weighted_norm(values - exact, xi), bias, found.pop("distance"), largest(values - exact)
+    return ErrorAnalysis(*errors, ratio, regular=True, values=values, **found)
+
+
+def weighted_norm(values: Floats, xi: Floats) -> float:
+    size = largest(values)
+    return size * math.sqrt(xi @ (values / size) ** 2) if size else 0.0
+
+
+def _bias(
+    space: DenseSpace, mapping: BellmanMapping, miss: Floats, norm: Floats, found: dict[str, Any]
+) -> Floats:
+    """Adds the factors to ``found``. All come from U = A'ΞΦ, and V = (I - Π)'U."""
+    basis, xi, live = space.basis, space.weights, ~space.ended
+    U = mapping._ahead(basis * xi, True)
+    escapes = np.abs(U[:, xi == 0]).sum(axis=1) > 10 * mapping._accuracy * space.mass
+    inverse_weights = np.divide(1.0, xi, out=np.zeros(len(xi)), where=xi > 1e-300)
+    G = space.metric
+    alpha = math.inf if escapes.any() else _norm(G, G, inner(U, inverse_weights, U), space.mass)
+    found["contraction"] = alpha
+    found["contraction_factor"] = alpha / math.sqrt(1 - alpha**2) if alpha < 1 else math.inf
+    reach = U @ basis.T
+    inverse = space.reduced(G - reach, mapping._accuracy)
+    bias = inverse.solve(U @ miss / space.mass) @ basis
+    for row, mix in zip(
+        U, np.linalg.solve(G / space.mass[:, None], (reach / space.mass).T).T, strict=True
+    ):
+        row -= mix @ basis * xi  # Squaring first would cancel.
+    spread = inner(U, inverse_weights, U)
+    factor = math.inf if escapes.any() else _norm(G, G - reach, spread, space.mass)
+    found |= {"bias_factor": factor, "error_factor": math.hypot(1, factor)}
+    if np.array_equal(norm * live, xi):
+        found["norm_bias_factor"] = factor if xi[live].all() else math.nan
+    else:
+        metric, spread = inner(basis, norm, basis), inner(U, 1 / norm, U)
+        found["norm_bias_factor"] = _norm(metric, G - reach, spread, space.mass)
+    return bias
+
+
+def _norm(metric: Table, matrix: Table, spread: Table, mass: Floats) -> float:
+    """The root of the largest eigenvalue of metric M⁻¹ spread M⁻ᵀ."""
+    left = np.linalg.solve(matrix.T / mass[:, None], np.linalg.cholesky(metric) / mass[:, None])
+    return math.sqrt(max(np.linalg.eigvalsh(left.T @ spread @ left)[-1], 0.0))
+
+
+def _corollaries(mapping: BellmanMapping, xi: Floats) -> float:
+    step, beta = mapping._step, mapping._step.discount
+    if np.maximum(step.move(xi[None], True)[0] - xi, 0).sum() > INVARIANT:
+        return math.inf
+    terms = [term.at(np.flatnonzero(xi)) for term in mapping._terms]
+    if all(term.weight(1).shape == (1,) for term in terms):
+        total = 0.0
+        for term in terms:
+            if term.table is not None:
+                total += (
+                    term.share[0] * beta ** np.arange(1, len(term.table) + 1) @ term.table[:, 0]
+                )
+            elif term.lam is not None and (lam := term.lam[0]) < 1:
+                total += term.share[0] * (1 - lam) * beta / (1 - lam * beta)
+        return float(total)
+    total = 0.0
+    for k in count(1):
+        total += np.max(sum(term.weight(k) for term in terms)) * beta ** (2 * k)
+        # No later step has more weight than is left.
+        rest = (
+            np.max(sum(term.beyond(k) for term in terms))
+            * beta ** (2 * k + 2)
+            / (1 - beta**2 + 1e-300)
+        )
+        if total >= 1 or rest < 1e-14 or k * (len(xi) + 1e4) > 3e8:
+            break
+    return math.sqrt(total + rest) if total + rest < 1 else math.inf

@@ -1,0 +1,126 @@
+"""Ready-made features.
+
+Each takes a model with coordinates, or the coordinates, and returns a matrix with a row for each
+state. Axes are first scaled to run from 0 to 1.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Integers, Sparse
+from sparsepe._core.errors import ModelError
+from sparsepe.models.limits import check_size
+from sparsepe.models.states import numbers
+
+__all__ = ["fourier", "indicators", "polynomial", "radial", "tiles"]
+
+
+def polynomial(states: Any, degree: int) -> Floats:
+    """All monomials up to a total degree, the constant first, with axes running from -1 to 1.
+
+    >>> polynomial([0, 5, 10], 2)[:, 2]
+    array([1., 0., 1.])
+    """
+    points = 2 * unit_box(states) - 1
+    axes = points.shape[1]
+    features = _table(points, math.comb(axes + whole(degree, "degree", 0), degree))
+    column: dict[tuple[int, ...], int] = {(): 0}
+    features[:, 0] = 1.0
+    for order in range(1, degree + 1):
+        for factors in itertools.combinations_with_replacement(range(axes), order):
+            features[:, len(column)] = features[:, column[factors[:-1]]] * points[:, factors[-1]]
+            column[factors] = len(column)
+    return features
+
+
+def fourier(states: Any, order: int) -> Floats:
+    """``cos(π k·x)`` for each vector k of whole numbers from 0 to ``order``."""
+    points = unit_box(states)
+    features = _table(points, (whole(order, "order", 0) + 1) ** points.shape[1])
+    waves = np.indices((order + 1,) * points.shape[1]).reshape(points.shape[1], -1)
+    return np.cos(np.matmul(points, np.pi * waves, out=features), out=features)
+
+
+def radial(states: Any, counts: Any, *, width: float = 1.0) -> Floats:
+    """Gaussians on a grid with ``counts`` centres along each axis; ``width`` is in its spacings."""
+    points = unit_box(states)
+    counts = per_axis(counts, points, "counts")
+    features = _table(points, math.prod(counts.tolist()))
+    if not 0 < width < math.inf:
+        raise ModelError(f"width must be a positive number, not {width!r}.")
+    places = points * counts - 0.5
+    for k, centre in enumerate(np.ndindex(*counts)):
+        features[:, k] = np.exp(-0.5 * (((places - centre) / width) ** 2).sum(axis=1))
+    return features
+
+
+def tiles(states: Any, counts: Any, *, tilings: int = 4) -> Sparse:
+    """Indicators of boxes in several shifted grids. They are dependent, which is harmless."""
+    points = unit_box(states)
+    counts, stagger = per_axis(counts, points, "counts"), 2 * np.arange(points.shape[1]) + 1
+    shifts = (k * stagger % tilings / tilings for k in range(whole(tilings, "tilings", 1)))
+    cells = (np.minimum(points * counts, counts - 1e-9) + shift for shift in shifts)
+    return sp.hstack([indicators(cell.astype(int)) for cell in cells], format="csr")
+
+
+def indicators(labels: Any) -> Sparse:
+    """A column for each distinct label, or row of labels, in sorted order."""
+    group = group_numbers(labels)
+    arrays = np.ones(len(group)), group.astype(np.int32), np.arange(len(group) + 1, dtype=np.int32)
+    return sp.csr_array(arrays, shape=(len(group), group.max() + 1))
+
+
+def group_numbers(labels: Any) -> Integers:
+    labels = np.asarray(labels)
+    group = np.zeros(len(labels), np.int64)
+    for column in labels.reshape(len(labels), -1).T:
+        codes = np.unique(column, return_inverse=True)[1]
+        group = (
+            np.unique(group * (codes.max() + 1) + codes, return_inverse=True)[1]
+            if group.any()
+            else codes
+        )
+    return group
+
+
+def coordinates_of(states: Any) -> Floats:
+    points = getattr(getattr(states, "_chain", states), "coordinates", states)
+    if points is None:
+        raise ModelError("the model has no coordinates. Give it some, or pass them in its place.")
+    points = numbers(points, "coordinates")
+    if points.ndim not in (1, 2) or not points.size or not np.isfinite(points).all():
+        raise ModelError("coordinates must be a row of finite numbers for each state.")
+    return points.reshape(len(points), -1)
+
+
+def unit_box(states: Any) -> Floats:
+    points = coordinates_of(states)
+    span = np.ptp(points, axis=0)
+    return (points - points.min(axis=0)) / np.where(span > 0, span, 1.0)
+
+
+def whole(number: Any, what: str, least: int) -> int:
+    if not isinstance(number, Integral) or isinstance(number, bool) or number < least:
+        raise ModelError(f"{what} must be a whole number, {least} or more, not {number!r}.")
+    return int(number)
+
+
+def per_axis(counts: Any, points: Floats, what: str) -> Integers:
+    if np.ndim(counts) and len(counts) != points.shape[1]:
+        raise ModelError(f"{what} has {len(counts)} entries, but there are {points.shape[1]} axes.")
+    each = counts if np.ndim(counts) else [counts] * points.shape[1]
+    return np.array([whole(count, what, 1) for count in each])
+
+
+def _table(points: Floats, columns: int) -> Floats:
+    check_size(
+        len(points), len(points) * columns // 4
+    )  # A dense entry takes less than a sparse one.
+    return np.empty((len(points), columns), order="F")

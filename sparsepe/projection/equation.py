@@ -1,0 +1,125 @@
+"""The projected equation, and the fit that solves it. It may come from a model or from samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from sparsepe._core.arrays import Floats, Table
+from sparsepe._core.errors import ModelError
+from sparsepe.exact.results import summary
+from sparsepe.projection.features import Features
+
+Inverse = Callable[..., Floats]  # Takes a right-hand side, and whether to transpose.
+
+UNDETERMINED = (
+    "the projection is not defined (condition 2.8 fails): a combination of the features is zero on "
+    "every state of positive weight, but not on the others. Weight more states, or drop features."
+)
+SINGULAR = (
+    "the projected equation has no unique solution (the regularity condition fails): the "
+    "projection is defined, but C is singular to within the accuracy of its entries. Change the "
+    "weights, the features or the horizon. Stationary weights with one horizon for all states are "
+    "always safe."
+)
+
+
+class Singular(ModelError):
+    """The regularity condition fails."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Equation:
+    """``matrix @ r = vector``, that is Cr = Φ'Ξb, with ``gram`` = Φ'ΞΦ, for weights that sum to 1.
+
+    C = Φ'Ξ(I - A)Φ is the -M of *Basis Function Adaptation Methods*. For many sparse features it is
+    sparse, or an operator.
+    """
+
+    matrix: Any
+    vector: Floats
+    gram: Any
+    _inverse: Inverse = field(repr=False)
+    _gram_inverse: Inverse = field(repr=False)
+
+    def __repr__(self) -> str:
+        return f"Equation({len(self.vector):,} features)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """``values = features @ coefficients``, with 0 at terminal states."""
+
+    coefficients: Floats
+    equation: Equation = field(repr=False)
+    _features: Features = field(repr=False)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self._features.times(self.coefficients)
+
+    def to_frame(self) -> Any:
+        """The values as a DataFrame, by state name."""
+        import pandas as pd
+
+        return pd.DataFrame({"value": self.values}, index=self._features.states.frame_index())
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """Solves Cr = v as ``r = trial K⁻¹ test' v``, where K = test' C trial is well scaled."""
+
+    trial: Table
+    test: Table
+    matrix: Table
+    accuracy: float
+
+    @cached_property
+    def singular(self) -> bool:
+        if not self.matrix.size:
+            return False
+        if not np.isfinite(self.matrix).all():
+            return True
+        sizes = np.linalg.svd(self.matrix, compute_uv=False)
+        return bool(sizes[-1] <= max(10 * self.accuracy * sizes[0], 1e-14))
+
+    def solve(self, vector: Floats, transposed: bool = False) -> Floats:
+        """In the reduced coordinates."""
+        if self.singular:
+            raise Singular(SINGULAR)
+        return np.linalg.solve(self.matrix.T if transposed else self.matrix, vector)
+
+    def __call__(self, vector: Floats, transposed: bool = False) -> Floats:
+        first, second = (self.trial, self.test) if transposed else (self.test, self.trial)
+        return second @ self.solve(first.T @ vector, transposed)
+
+
+def whitening(gram: Table, tolerance: float) -> tuple[Table, int]:
+    """T and a rank, such that T'GT is the identity up to that rank and nearly zero after it.
+
+    T is triangular up to order, so features that are orthogonal already are never mixed.
+    """
+    norms = np.sqrt(np.diag(gram))
+    norms = np.where(norms > 0, norms, 1.0)
+    factor, order, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=tolerance)
+    upper = np.eye(len(gram))
+    upper[:rank] = np.triu(factor)[:rank]
+    change = np.empty(upper.shape)
+    change[order - 1] = solve_triangular(upper, np.eye(len(gram)))
+    return change / norms[:, None], int(rank)
+
+
+def from_moments(matrix: Table, vector: Floats, gram: Table) -> tuple[Equation, int]:
+    """The equation, solved on as many features as are independent, and that number."""
+    change, rank = whitening(gram, 1e-13)
+    basis = change[:, :rank]
+    inverse = Reduced(basis, basis, basis.T @ matrix @ basis, 1e-15)
+    return Equation(matrix, vector, gram, inverse, Reduced(basis, basis, np.eye(rank), 0.0)), rank

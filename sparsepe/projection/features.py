@@ -1,0 +1,102 @@
+"""Features in any of the forms that users give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Integers, Mask, scale_rows
+from sparsepe._core.errors import ModelError
+from sparsepe.models.rows import canonical
+from sparsepe.models.states import States, is_keyed, numbers
+
+CHUNK = 2**15  # States that a function is asked for at a time.
+
+
+class Features:
+    """A row of numbers for each state, which counts as zero where the process has ``ended``."""
+
+    def __init__(self, source: Any, states: States, ended: Mask | None = None) -> None:
+        self.states, self.size = states, states.size
+        self.ended = ended if ended is not None and ended.any() else None
+        self.function = source if callable(source) else None
+        if self.function is None:
+            source = _checked(states.aligned(source, "features") if is_keyed(source) else source)
+            if source.shape[0] not in (states.size, states.size - states.added_end):
+                turned = " Did you mean the transpose?" * (source.shape[1] == states.size)
+                raise ModelError(
+                    f"features has shape {source.shape}, but there are {states.size:,} "
+                    f"states.{turned}"
+                )
+            self.given = _padded(source, states.size)
+
+    @cached_property
+    def given(self) -> Any:
+        """All rows, dense or CSR, those of the ends as the user gave them."""
+        first = self._evaluate(np.arange(min(CHUNK, self.size)))
+        if sp.issparse(first):
+            return sp.vstack([self._evaluate(part) for part in self._chunks()], format="csr")
+        whole = np.empty((self.size, first.shape[1]))
+        for part in self._chunks():
+            whole[part[0] : part[-1] + 1] = self._evaluate(part) if part[0] else first
+        return whole
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.rows(np.zeros(1, int)).shape[1])
+
+    def rows(self, states: Integers) -> Any:
+        found = self.given[states] if "given" in vars(self) else self._evaluate(states)
+        if self.ended is None:
+            return found
+        live = 1.0 - self.ended[states]
+        return scale_rows(found, live) if sp.issparse(found) else found * live[:, None]
+
+    def times(self, coefficients: Floats) -> Floats:
+        if "given" not in vars(self):
+            return np.concatenate([self.rows(part) @ coefficients for part in self._chunks()])
+        values = np.asarray(self.given @ coefficients)
+        if self.ended is not None:
+            values[self.ended] = 0.0
+        return values
+
+    def _chunks(self) -> Iterator[Integers]:
+        return (np.arange(k, min(k + CHUNK, self.size)) for k in range(0, self.size, CHUNK))
+
+    def _evaluate(self, states: Integers) -> Any:
+        assert self.function is not None
+        # The function need not know an added end, whose row is never used.
+        asked = np.where(states == self.size - 1, 0, states) if self.states.added_end else states
+        found = _checked(self.function(asked))
+        if found.shape[0] != len(states):
+            raise ModelError(
+                f"the features' function returned shape {found.shape} for {len(states):,} states. "
+                "It takes an array of positions, and returns a row for each."
+            )
+        return found
+
+
+def _checked(features: Any) -> Any:
+    if sp.issparse(features):
+        features = canonical(features, "features")
+    elif not (isinstance(features, np.ndarray) and features.dtype == float):
+        features = numbers(features, "features")
+    features = features[:, None] if features.ndim == 1 else features
+    if features.ndim != 2 or not features.shape[1]:
+        raise ModelError(f"features has shape {features.shape}. It needs a row for each state.")
+    if not np.isfinite(features.data if sp.issparse(features) else features).all():
+        raise ModelError("features holds NaN or infinity.")
+    return features if sp.issparse(features) else np.asarray(features)
+
+
+def _padded(features: Any, size: int) -> Any:
+    if features.shape[0] == size:
+        return features
+    if sp.issparse(features):
+        features.resize(size, features.shape[1])
+        return features
+    return np.vstack([features, np.zeros(features.shape[1])])

@@ -1,0 +1,134 @@
+"""Solve the projected equation from the model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, largest
+from sparsepe._core.errors import ModelError, warn
+from sparsepe._core.progress import progress
+from sparsepe.exact.stationary import stationary_distribution
+from sparsepe.models.chain import Chain
+from sparsepe.projection.bases import whole
+from sparsepe.projection.dense import DenseSpace
+from sparsepe.projection.equation import Equation, Fit
+from sparsepe.projection.features import Features
+from sparsepe.projection.horizon import Horizon
+from sparsepe.projection.mapping import BellmanMapping
+from sparsepe.projection.sparse import SparseSpace
+from sparsepe.projection.step import Step
+
+CRITERIA = "projected", "best_fit", "residual"
+DENSE_WORK = 1e9  # Up to this n d², sparse features are made dense.
+
+Space = DenseSpace | SparseSpace
+
+
+def project(
+    chain: Chain, features: Any, *, horizon: Horizon | None = None, weights: Any = None,
+    criterion: str = "projected", steps: int | None = None, guess: Any = None,
+    rtol: float = 1e-10, route: str = "auto",
+) -> Fit:  # fmt: skip
+    """Solve ``x = Π T^(c) x``, where Π projects on the features in the norm of the weights.
+
+    Parameters
+    ----------
+    features
+        A dense or sparse matrix with a row for each state, or a function from an array of positions
+        to such rows. They count as zero at terminal states.
+    horizon
+        One step by default.
+    weights
+        A number, 0 or more, for each state, or "stationary". Uniform by default.
+    criterion
+        For comparison: "best_fit" projects the exact values, and "residual" minimises the weighted
+        norm of ``x - T^(c) x``.
+    steps, guess
+        Stop after this many steps of projected value iteration, from the values ``guess`` or 0.
+    rtol, route
+        As for ``bellman_mapping``.
+
+    Raises
+    ------
+    ModelError
+        If the regularity condition fails. The message says which part.
+
+    Examples
+    --------
+    >>> project(Chain([[0.5, 0.5], [0.5, 0.5]], [0, 2], discount=0.5), [[1], [1]]).values
+    array([2., 2.])
+    """
+    if criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}.")
+    if (steps is None and guess is not None) or (steps is not None and criterion != "projected"):
+        raise ValueError('guess goes with steps, and steps with criterion="projected".')
+    with progress("Projecting"):
+        step = Step(chain)
+        mapping = BellmanMapping(step, horizon, rtol, route)
+        features = Features(features, chain._states, step.ended)
+        space = subspace(features, projection_weights(chain, weights))
+        if criterion == "best_fit":
+            exact = step.exact(step.cost[None], mapping._rtol)[0]
+            inverse = space.gram_inverse
+            equation = Equation(space.gram, space.moments(exact), space.gram, inverse, inverse)
+            return Fit(space.nearest(exact), equation, features)
+        equation = space.equation(mapping)
+        if criterion == "residual":
+            return Fit(space.least_residual(mapping), equation, features)
+        if steps is None:
+            return Fit(space.solve(equation, mapping.b), equation, features)
+        if whole(steps, "steps", 1) and guess is not None:
+            return Fit(
+                iterate(equation, space.nearest(mapping(guess)), steps - 1), equation, features
+            )
+        return Fit(iterate(equation, np.zeros(features.width), steps), equation, features)
+
+
+def iterate(equation: Equation, r: Floats, steps: int) -> Floats:
+    """Projected value iteration: r ← r - G⁻¹(Cr - b)."""
+    first = None
+    for _ in range(steps):
+        change = equation._gram_inverse(equation.vector - equation.matrix @ r)
+        first = largest(change) if first is None else first
+        r = r + change
+        if largest(change) > 1e12 * first:
+            warn("projected value iteration diverges, and was stopped: Π T^(c) is no contraction.")
+            break
+    return r
+
+
+def projection_weights(chain: Chain, weights: Any) -> Floats:
+    """The weights ξ, summing to 1."""
+    if isinstance(weights, str):
+        if weights != "stationary":
+            raise ModelError(f'weights must be numbers or "stationary", not {weights!r}.')
+        weights = stationary_distribution(chain).probabilities
+    weights = getattr(weights, "probabilities", 1.0 if weights is None else weights)
+    xi = chain._states.vector(weights, "weights", optional=chain._ended)
+    if (xi < 0).any():
+        raise ModelError(f"weights is negative at {chain._states.describe_some(xi < 0)}.")
+    if not xi.any():
+        raise ModelError("weights is zero at every state.")
+    xi /= xi.max()
+    return xi / xi.sum()
+
+
+def subspace(
+    features: Features, weights: Floats, *, dense: bool = False, quiet: bool = False
+) -> Space:
+    """Warns of dependent features, unless ``quiet``."""
+    matrix, (n, d) = features.given, features.given.shape
+    ended = np.zeros(n, bool) if features.ended is None else features.ended
+    if sp.issparse(matrix) and (dense or (n * d * d <= DENSE_WORK and n * d <= 2**25)):
+        matrix = matrix.toarray()
+    space: Space = (SparseSpace if sp.issparse(matrix) else DenseSpace)(matrix, weights, ended)
+    if not quiet and (space.rank is None or space.rank + space.unused < d):
+        rank = "below that" if space.rank is None else space.rank
+        warn(
+            f"the {d:,} features are dependent: their rank is {rank}. The values are unique, but "
+            "the coefficients are not."
+        )
+    return space

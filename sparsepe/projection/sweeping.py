@@ -1,0 +1,75 @@
+"""Solve with several horizons, and show where the solutions disagree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats
+from sparsepe._core.executors import run_all
+from sparsepe.models.chain import Chain
+from sparsepe.projection.analysis import analyse, weighted_norm
+from sparsepe.projection.equation import Singular
+from sparsepe.projection.features import Features
+from sparsepe.projection.horizon import Horizon
+from sparsepe.projection.projecting import project, projection_weights
+from sparsepe.projection.step import Step
+
+COLUMNS = "error", "bias", "distance", "bias_ratio", "contraction", "bias_factor"
+
+
+def named_horizons(horizons: Iterable[Any]) -> list[tuple[Any, Horizon]]:
+    """A number stands for the geometric horizon with that λ."""
+    given = horizons.values() if isinstance(horizons, Mapping) else horizons
+    found = [each if isinstance(each, Horizon) else Horizon.geometric(each) for each in given]
+    if not found:
+        raise ValueError("horizons is empty.")
+    names = horizons if isinstance(horizons, Mapping) else [each._title for each in found]
+    return list(zip(names, found, strict=True))
+
+
+def sweep(
+    chain: Chain, features: Any, horizons: Iterable[Any], *, weights: Any = None,
+    exact: bool = True, executor: Any = None,
+) -> Any:  # fmt: skip
+    """A DataFrame with a row for each horizon, or value of λ.
+
+    All horizons have the same fixed point, so solutions that differ show bias. ``disagreement`` is
+    a solution's weighted distance from the last one's, and ``largest_gap`` its distance at the
+    ``worst_state``. With ``exact``, the columns of ``error_analysis`` follow. An equation with no
+    unique solution gives NaN. ``executor`` is a Dask client or a ``concurrent.futures`` executor.
+    """
+    import pandas as pd
+
+    named, xi, step = named_horizons(horizons), projection_weights(chain, weights), Step(chain)
+    truth = step.exact(step.cost[None], 1e-10)[0] if exact else None
+    shared = chain, Features(features, chain._states).given, xi, truth
+    solved = run_all("Sweeping", _solve, shared, [horizon for _, horizon in named], executor)
+    last = next((values for values, _ in reversed(solved) if values is not None), None)
+    rows = []
+    for (_, horizon), (values, facts) in zip(named, solved, strict=True):
+        row = {"lam": horizon._lam, "disagreement": math.nan, "largest_gap": math.nan}
+        row["worst_state"] = None
+        if values is not None:
+            gap = np.abs(values - last)
+            row |= {"disagreement": weighted_norm(gap, xi), "largest_gap": gap.max()}
+            row["worst_state"] = chain._states.name(gap.argmax())
+        rows.append(row | facts)
+    return pd.DataFrame(rows, pd.Index([name for name, _ in named], name="horizon"))
+
+
+def _solve(shared: tuple[Any, ...], horizon: Horizon) -> tuple[Floats | None, dict[str, float]]:
+    chain, features, xi, truth = shared
+    if truth is None:
+        try:
+            return project(chain, features, horizon=horizon, weights=xi).values, {}
+        except Singular:
+            return None, {}
+    step = Step(chain)
+    found = analyse(
+        step, Features(features, chain._states, step.ended), horizon, xi, truth, xi, 1e-10
+    )
+    return found.values, {name: getattr(found, name) for name in COLUMNS}
