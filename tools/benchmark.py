@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import decisions, evaluation, projection, reading
+from benchmarks import decisions, evaluation, projection, reading, simulation
 
 SUITES = {
     "evaluate": evaluation.against_peers,
@@ -15,6 +15,7 @@ SUITES = {
     "read": reading.against_pandas,
     "project": projection.against_scipy,
     "analysis": projection.analysis,
+    "sample": simulation.against_peers,
     "solve": decisions.against_peers,
 }
 

@@ -26,7 +26,24 @@ def countdown():
     return spe.plots.values(chain, fits)
 
 
-FIGURES = {draw.__name__: draw for draw in (countdown,)}
+def block_weights():
+    """The left half of its Figure 4: the horizon of blocks of 100 steps, beside TD(λ)'s."""
+    chain = spe.Chain([[0.5, 0.5], [0.5, 0.5]], 1, discount=0.99)
+    limit = spe.LSTD([1, 1], discount=0.99, lam=0.99).limit(
+        chain, spe.Sampling(length=100, restart=0)
+    )
+    named = {f"TD({lam})": spe.Horizon.geometric(lam) for lam in (0.99, 0.97)}
+    return spe.plots.horizons({"blocks of 100, λ = 0.99": limit.horizon, **named}, 150)
+
+
+def convergence():
+    chain, plan = spe.gallery.tandem_queue(2_500).replace(discount=0.95), spe.Sampling(length=50)
+    lstd = spe.LSTD(spe.features.polynomial(chain, 2), discount=0.95, lam=0.9)
+    paths = spe.simulate(chain, plan, blocks=50_000, seed=0)
+    return spe.plots.convergence(lstd, paths, lstd.limit(chain, plan), start=1_275)
+
+
+FIGURES = {draw.__name__: draw for draw in (countdown, block_weights, convergence)}
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)

@@ -19,8 +19,10 @@ INTERPRETED = 2_000
 
 unsigned: Any = np.uint32  # In a kernel, an index of this type needs no test for a negative one.
 
+signed: Any = np.int64  # Numba's int() keeps a number unsigned, and mixing the two makes a float.
+
 _kernels: list["Kernel[Any]"] = []
-_helpers: list[Callable[..., Any]] = []
+_helpers: list[tuple[Callable[..., Any], Callable[[], Any] | None]] = []
 _lock = threading.Lock()
 
 
@@ -51,15 +53,25 @@ def strict_kernel(function: Callable[..., Returned]) -> Kernel[Returned]:
 
 def helper(function: Function) -> Function:
     """Let kernels of the same file call this function."""
-    _helpers.append(function)
+    _helpers.append((function, None))
     return function
+
+
+def compiled_as(load: Callable[[], Any]) -> Callable[[Function], Function]:
+    """As ``helper``, but compiled kernels call what ``load`` returns in its place."""
+
+    def register(function: Function) -> Function:
+        _helpers.append((function, load))
+        return function
+
+    return register
 
 
 def compile_layer(layer: str) -> None:
     """Load all kernels of one subpackage from the disk cache, compiling those it lacks."""
     import numba
     from numba.core import event
-    from numba.extending import register_jitable
+    from numba.extending import overload, register_jitable
 
     njit: Any = numba.njit  # Its stub lacks the last option below.
 
@@ -76,7 +88,11 @@ def compile_layer(layer: str) -> None:
 
     with _lock, event.install_listener("numba:compile", Notice()):
         while _helpers:
-            register_jitable(_helpers.pop())
+            function, load = _helpers.pop()
+            if load is None:
+                register_jitable(function)
+            else:
+                overload(function, strict=False)(lambda *_, load=load: load())
         for kernel in _kernels:
             if kernel.layer == layer and kernel.compiled is None:
                 kernel.compiled = njit(

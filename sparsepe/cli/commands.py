@@ -11,8 +11,8 @@ import numpy as np
 from typer import Argument, Exit, Option, Typer
 
 import sparsepe as spe
-from sparsepe.cli import display
-from sparsepe.cli.options import takes_model
+from sparsepe.cli import checking, display
+from sparsepe.cli.options import Json, takes_model
 from sparsepe.exact.structure import structure
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -26,7 +26,6 @@ class Criterion(StrEnum):
 
 Criteria = Annotated[Criterion | None, Option(help="By default, the discount decides.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write every state to .csv or .npy.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Explain = Annotated[bool, Option("--explain", help="Say what was tried, and why.")]
 Relative = Annotated[float, Option(help="The error to prove, over the largest value.")]
 Absolute = Annotated[float, Option(help="An absolute error that is good enough.")]
@@ -119,6 +118,9 @@ def convert(
     """Write a model in another format. Only .npz keeps all of it."""
     spe.write(model, output)
     print(f"Wrote {output}.")
+
+
+app.command()(checking.validate)
 
 
 def _run(

@@ -15,6 +15,8 @@ from sparsepe.models.chain import Chain
 from sparsepe.models.states import choices
 from sparsepe.models.stopping import StoppingProblem
 
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
 
 def _model(text: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=text, rich_help_panel="The model", show_default=False, **more)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sparsepe._core.progress import progress
+from sparsepe.models.trajectories import Trajectories
 
 
 def read(
@@ -63,3 +64,25 @@ def write(item: Any, file: str | os.PathLike[str]) -> None:
 
     with progress("Writing"):
         write_item(item, Path(file))
+
+
+def read_log(
+    file: Any, *, columns: Mapping[str, Any] | None = None, model: Any = None,
+    sheet: str | int | None = None, decimal: str | None = None, encoding: str = "utf-8-sig",
+) -> Trajectories:  # fmt: skip
+    """Trajectories from a table or a DataFrame, whose states are names.
+
+    It needs a column ``state``. It may have ``next_state``, ``cost`` or ``reward``, ``episode``,
+    ``terminated``, ``truncated``, ``action``, ``time`` or ``duration``, ``behavior_probability``
+    and ``target_probability``, or ``ratio``. Without ``next_state``, each line leads to the next.
+
+    ``columns`` maps those roles to other titles, and the two states to lists if they span several
+    columns. A ``model`` turns the names into its positions. The other options are those of
+    ``read``.
+    """
+    from sparsepe.io.logs import read_table
+    from sparsepe.io.tables.long import Reading
+
+    with progress("Reading"):
+        paths = read_table(file, columns, Reading(decimal, None, sheet), encoding)
+    return paths if model is None else paths.on(model)

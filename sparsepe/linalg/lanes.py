@@ -30,7 +30,7 @@ compiled: Any = numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _relax(
     typing: Any, i: Any, start: Any, stop: Any, ahead: Any, indices: Any, data: Any, b: Any, x: Any
 ) -> Any:
-    """``x[i] = b[i] + Σ data[k] x[indices[k]]``, as vectors, which Numba would not make of a loop."""
+    """``x[i] = b[i] + Σ data[k] x[indices[k]]``, as vectors, which a loop would not become."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector, whole = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
@@ -75,9 +75,7 @@ def _sweep(indptr: Any, indices: Any, data: Any, b: Any, x: Any, backward: bool)
     for place in range(n):
         i = n - 1 - place if backward else place
         ahead = (
-            -min(AHEAD, np.int64(indptr[i]))
-            if backward
-            else min(AHEAD, len(data) - np.int64(indptr[i + 1]))
+            -min(AHEAD, int(indptr[i])) if backward else min(AHEAD, len(data) - int(indptr[i + 1]))
         )
         if place % 61:
             _relax(i, indptr[i], indptr[i + 1], ahead, indices, data, b, x)  # type: ignore[call-arg]

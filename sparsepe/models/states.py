@@ -112,11 +112,22 @@ class States:
         names = range(self.size) if self.names is None else list(self.names)
         return pd.Index(names, name="state", tupleize_cols=False)
 
-    def _position(self, name: Hashable) -> int:
+    def find(self, name: Hashable, default: Any = None) -> Any:
         """A name read from text may stand for a number or a tuple, and the other way round."""
         found = self._lookup.get(name)
-        found = self._lookup_by_text.get(str(name)) if found is None else found
-        if found is None:
+        if found is None and self.names is None and isinstance(name, tuple):
+            return self._lookup_by_place.get(name, default)
+        return self._lookup_by_text.get(str(name), default) if found is None else found
+
+    @cached_property
+    def _lookup_by_place(self) -> dict[tuple[float, ...], int]:
+        """States with no names answer to their coordinates, if no two share them."""
+        points = [] if self.coordinates is None else self.coordinates.tolist()
+        lookup = dict(zip(map(tuple, points), range(len(points)), strict=True))
+        return lookup if len(lookup) == self.size else {}
+
+    def _position(self, name: Hashable) -> Any:
+        if (found := self.find(name)) is None:
             raise KeyError(name)
         return found
 

@@ -88,9 +88,15 @@ class DenseSpace:
     def equation(self, mapping: Any) -> Equation:
         gaps = mapping._gap_with_offset(self.basis)
         moments = inner(self.basis, self.weights, gaps)
-        matrix = self.expansion.T @ moments @ self.expansion
-        inverse = self.reduced(moments, mapping._accuracy)
-        return Equation(matrix, self.moments(mapping.b), self.gram, inverse, self.gram_inverse)
+        return self.assembled(moments, self.moments(mapping.b), mapping._accuracy)
+
+    def assembled(self, moments: Table, vector: Floats, accuracy: float) -> Equation:
+        """The equation whose matrix is given in the basis."""
+        matrix, inverse = (
+            self.expansion.T @ moments @ self.expansion,
+            self.reduced(moments, accuracy),
+        )
+        return Equation(matrix, vector, self.gram, inverse, self.gram_inverse)
 
     def solve(self, equation: Equation, values: Floats) -> Floats:
         """The r with Cr = Φ'Ξx."""

@@ -23,7 +23,8 @@ def features(chain: spe.Chain) -> np.ndarray:
     )
     draw = np.random.default_rng(0)
     waves = draw.uniform(0, 10 * np.pi, (points.shape[1], COLUMNS)) * (np.arange(COLUMNS) > 0)
-    waves *= np.arange(COLUMNS) / 5 if points.shape[1] == 1 else 1
+    if points.shape[1] == 1:
+        waves = np.pi * np.arange(COLUMNS)[None]
     return np.cos(points / points.max(axis=0) @ waves)
 
 

@@ -1,0 +1,193 @@
+"""Other people's transitions, checked and put in episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Integers, Mask
+from sparsepe._core.errors import ModelError
+from sparsepe._core.progress import progress, report
+from sparsepe.models.states import ROUNDING, numbers
+
+
+def arranged(state: Any, next_state: Any, columns: dict[str, Any]) -> dict[str, Any]:
+    """The parts of ``Trajectories``."""
+    source, target, names = _codes(state, next_state)
+    given = {title: np.array(column) for title, column in columns.items() if column is not None}
+    for title, column in given.items():
+        if column.shape != source.shape:
+            raise ModelError(f"{title} has shape {column.shape}, for {len(source):,} transitions.")
+    for title in given.keys() - {"episode", "action"}:
+        given[title] = column = numbers(given[title], title)
+        _require(np.isfinite(column), f"{title} is NaN or infinite")
+    order = np.arange(len(source))
+    if "episode" in given:
+        import pandas as pd
+
+        episode = pd.factorize(given.pop("episode"), use_na_sentinel=False)[0]
+        order = np.argsort(episode, kind="stable")
+        source, target, fresh = source[order], target[order], np.diff(episode[order]) != 0
+        given = {title: column[order] for title, column in given.items()}
+    flags = given.pop("terminated", np.zeros(len(source)))
+    _require((flags == 0) | (flags == 1), "terminated is neither true nor false", order)
+    broken = (target[:-1] != source[1:]) | (flags[:-1] == 1)
+    if columns["episode"] is None:
+        fresh = broken
+    problem = "the episode goes on after its end, or from another state than its last step reached"
+    _require(fresh | ~broken, problem, order[1:])
+    starts = np.flatnonzero(np.r_[True, fresh, True])
+    parts = {"state": source, "next_state": target, "state_names": names, "starts": starts}
+    parts |= {"terminated": flags[starts[1:] - 1] == 1, "_cost": given.get("cost")}
+    if "time" in given:
+        parts["time"] = _durations(given["time"], starts, order)
+    return parts | {"action": given.get("action"), "ratio": _ratio(given, order)}
+
+
+def _require(sound: Mask, problem: str, order: Integers | None = None) -> None:
+    if not sound.all():
+        at = int(np.argmin(sound))
+        raise ModelError(f"at transition {at if order is None else order[at]:,}, {problem}.")
+
+
+def _codes(state: Any, next_state: Any) -> tuple[Integers, Integers, tuple[Any, ...] | None]:
+    import pandas as pd
+
+    def array(column: Any) -> Any:
+        if isinstance(column, list | tuple) and not all(
+            isinstance(x, int | np.integer) for x in column
+        ):
+            return np.fromiter(
+                (tuple(x) if isinstance(x, list | np.ndarray) else x for x in column), object
+            )
+        column = np.asarray(column)
+        return column[:, 0] if column.shape[1:] == (1,) else column
+
+    first, second = array(state), array(next_state)
+    if first.shape != second.shape or first.ndim not in (1, 2) or not first.size:
+        raise ModelError(
+            f"state and next_state need an entry for each transition, but have the shapes "
+            f"{first.shape} and {second.shape}."
+        )
+    both, names = np.concatenate([first, second]), None
+    _require(~pd.isna(both).reshape(2, len(first), -1).any(axis=(0, 2)), "a state is missing")
+    if both.dtype.kind == "f" and (both == np.round(both)).all():
+        both = both.astype(np.int64)
+    if both.ndim == 2 or both.dtype.kind not in "iu":
+        both, found = (
+            pd.MultiIndex.from_arrays(both.T) if both.ndim == 2 else pd.Series(both)
+        ).factorize()
+        names = tuple(found.tolist())
+    return both[: len(first)].astype(np.int64), both[len(first) :].astype(np.int64), names
+
+
+def _ratio(given: dict[str, Floats], order: Integers) -> Floats | None:
+    drawn, wanted = (given.get(f"{who}_probability") for who in ("behavior", "target"))
+    if wanted is None:
+        return None
+    if drawn is None:
+        raise ModelError("target_probability needs behavior_probability beside it.")
+    _require((drawn > 0) & (drawn <= 1 + ROUNDING), "behavior_probability is 0, or above 1", order)
+    _require(
+        (wanted >= 0) & (wanted <= 1 + ROUNDING), "target_probability is not from 0 to 1", order
+    )
+    return wanted / drawn
+
+
+def _durations(time: Floats, starts: Integers, order: Integers) -> Floats:
+    """Holding times are independent, so they all but never rise throughout, as a clock does."""
+    from scipy.special import gammaln
+
+    rises = np.diff(time, prepend=np.nan)
+    rises[starts[:-1]] = np.nan
+    if (rises < 0).any() or not (rises > 0).any() or gammaln(np.diff(starts) + 1).sum() < 14:
+        _require(time >= 0, "time is negative", order)
+        return time
+    if time[starts[:-1]].any():  # When the first state was entered is not known.
+        return rises
+    return np.roll(rises, -1)  # Clocks that start at 0 are read on entering a state.
+
+
+def of_function(
+    step: Callable[..., Any], start: Any, episodes: int, length: int, seed: Any
+) -> dict[str, Any]:
+    rng, rows = np.random.default_rng(seed), []
+    with progress("Simulating"):
+        for episode in range(episodes):
+            report(f"episode {episode:,}", episode / episodes)
+            state = start(rng) if callable(start) else start
+            for _ in range(length):
+                outcome = step(state, rng)
+                if not isinstance(outcome, tuple) or len(outcome) not in (2, 3):
+                    raise ModelError(
+                        f"step returned {outcome!r}. Expected (next state, cost), or (next state, "
+                        "cost, terminated)."
+                    )
+                following, cost, ended = (*outcome, False)[:3]
+                rows.append((state, following, cost, ended, episode))
+                state = following
+                if ended:
+                    break
+    return _columns(rows, "state", "next_state", "cost", "terminated", "episode")
+
+
+def of_gymnasium(
+    environment: Any, behavior: Any, target: Any, episodes: int, length: int, seed: int | None
+) -> dict[str, Any]:
+    spaces = environment.observation_space, environment.action_space
+    if not all(hasattr(space, "n") for space in spaces):
+        raise ModelError("the environment's states and actions must be discrete.")
+    states, actions = (int(space.n) for space in spaces)
+    drawn = _policy_table(behavior, states, actions, "behavior")
+    wanted = drawn if target is None else _policy_table(target, states, actions, "target")
+    if (lacking := np.argwhere((wanted > 0) & (drawn == 0))).size:
+        raise ModelError(
+            "the behaviour never takes action {1} in state {0}, but the target does.".format(
+                *lacking[0]
+            )
+        )
+    # The environment is seeded with the same number, so its stream must not be ours.
+    rng, cumulative, rows = np.random.default_rng(seed).spawn(1)[0], drawn.cumsum(axis=1), []
+    with progress("Simulating"):
+        for episode in range(episodes):
+            report(f"episode {episode:,}", episode / episodes)
+            state, _ = environment.reset(seed=None if episode else seed)
+            for _ in range(length):
+                action = int(
+                    cumulative[state].searchsorted(rng.random() * cumulative[state, -1], "right")
+                )
+                following, reward, ended, cut, _ = environment.step(action)
+                rows.append((int(state), int(following), reward, ended, episode, action))
+                state = following
+                if ended or cut:
+                    break
+    record = _columns(rows, "state", "next_state", "cost", "terminated", "episode", "action")
+    if target is not None:
+        taken = record["state"], record["action"]
+        record |= {"behavior_probability": drawn[taken], "target_probability": wanted[taken]}
+    return record
+
+
+def _policy_table(policy: Any, states: int, actions: int, what: str) -> Floats:
+    table = np.full((states, actions), 1 / actions) if policy is None else numbers(policy, what)
+    table = table[:states] if table.ndim and len(table) == states + 1 else table  # An added end.
+    if table.ndim == 1:
+        table = 1.0 * (table[:, None] == np.arange(actions))
+    if (
+        table.shape != (states, actions)
+        or not (table >= 0).all()
+        or np.abs(table.sum(axis=1) - 1).max() > ROUNDING
+    ):
+        raise ModelError(
+            f"{what} must hold one of {actions} actions, or a row of their probabilities, for each "
+            f"of {states:,} states."
+        )
+    return table
+
+
+def _columns(rows: list[tuple[Any, ...]], *titles: str) -> dict[str, Any]:
+    if not rows:
+        raise ModelError("episodes and length must be 1 or more.")
+    return dict(zip(titles, map(list, zip(*rows, strict=True)), strict=True))

@@ -1,0 +1,212 @@
+"""Observed transitions, in episodes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Integers, Mask
+from sparsepe._core.errors import ModelError
+from sparsepe.models import recording
+from sparsepe.models.model import Model
+from sparsepe.models.states import States, frozen
+
+UNKNOWN = -1  # The position of a name that the model lacks.
+
+
+class Trajectories:
+    """Episodes laid end to end, with an entry for each transition.
+
+    They come from ``simulate``, ``read_log``, or the constructors here.
+
+    Attributes
+    ----------
+    state, next_state
+        Positions, or indices into ``state_names`` if that is not None.
+    cost, action, time, ratio
+        None where not recorded. ``time`` is how long the state was held, and ``ratio`` the target's
+        probability over the behaviour's.
+    starts, terminated
+        Where each episode begins, with the total last; and whether it ended, or was cut short.
+    """
+
+    state: Integers
+    next_state: Integers
+    starts: Integers
+    terminated: Mask
+    action: Any = None
+    time: Floats | None = None
+    ratio: Floats | None = None
+    state_names: tuple[Hashable, ...] | None = None
+    _cost: Any = None  # Or the cost of each state, which is looked up when first needed.
+    _cost_by_state = False
+    _planned: Integers | None = None  # The lengths that blocks would have had without an end.
+    _linked: Mask | None = None  # The episodes that go on from the one before.
+    _states: States | None = None
+    _rewards: bool | None = None  # What the log calls its numbers, if it says.
+
+    def __init__(self, **parts: Any) -> None:
+        if "starts" not in parts:
+            raise TypeError("use Trajectories.from_transitions, or another of its constructors.")
+        for name, part in parts.items():
+            setattr(self, name, frozen(part) if isinstance(part, np.ndarray) else part)
+
+    @classmethod
+    def from_transitions(
+        cls, state: Any, next_state: Any, cost: Any = None, *, episode: Any = None,
+        terminated: Any = None, action: Any = None, behavior_probability: Any = None,
+        target_probability: Any = None, time: Any = None, model: Model | None = None,
+    ) -> Trajectories:  # fmt: skip
+        """From arrays with an entry for each transition, in the order of time.
+
+        Parameters
+        ----------
+        state, next_state
+            Integers are positions. Anything else is a name, as is a row of several columns.
+        episode
+            An identifier. Without it, an episode lasts while each step starts where the last led.
+        terminated
+            Whether the step ended its episode. Any other episode counts as cut short.
+        behavior_probability, target_probability
+            The chance of the step, or of its action, as it was drawn and under the policy of
+            interest.
+        time
+            How long the state was held. Readings of a clock at each jump are recognised too.
+        model
+            Turns names into its positions, as ``on`` does.
+
+        Examples
+        --------
+        >>> Trajectories.from_transitions([0, 1, 0], [1, 1, 2], [5, 2, 5], episode=[7, 7, 8])
+        Trajectories(3 transitions, 2 episodes, 0 terminated)
+        """
+        columns = {"cost": cost, "episode": episode, "terminated": terminated, "action": action}
+        columns |= {"behavior_probability": behavior_probability, "time": time}
+        columns["target_probability"] = target_probability
+        paths = cls(**recording.arranged(state, next_state, columns))
+        return paths if model is None else paths.on(model)
+
+    @classmethod
+    def from_function(
+        cls, step: Callable[[Any, np.random.Generator], tuple[Any, ...]], start: Any, *,
+        episodes: int, length: int, seed: Any = None, model: Model | None = None,
+    ) -> Trajectories:  # fmt: skip
+        """Run a simulator for at most ``length`` steps an episode.
+
+        ``step(state, rng)`` returns (next state, cost), or (next state, cost, terminated).
+        ``start`` is a state, or a function of ``rng``. With a ``model`` that has names, integers
+        are names too.
+        """
+        record = recording.of_function(step, start, episodes, length, seed)
+        paths = cls.from_transitions(**record)
+        return paths if model is None else paths._named().on(model)
+
+    @classmethod
+    def from_gymnasium(
+        cls, environment: Any, behavior: Any = None, *, episodes: int, target: Any = None,
+        length: int = 100_000, seed: int | None = None,
+    ) -> Trajectories:  # fmt: skip
+        """Run an environment with discrete states and actions. The costs are its rewards.
+
+        ``behavior`` and ``target`` hold an action for each state, or a (state, action) table of
+        probabilities. The behaviour is uniformly random by default.
+        """
+        record = recording.of_gymnasium(environment, behavior, target, episodes, length, seed)
+        return cls.from_transitions(**record)._with(_rewards=True)
+
+    @cached_property
+    def cost(self) -> Floats | None:
+        return frozen(self._cost.take(self.state)) if self._cost_by_state else self._cost
+
+    @property
+    def episode(self) -> Integers:
+        """The number of each transition's episode."""
+        return np.repeat(np.arange(len(self.terminated)), np.diff(self.starts))
+
+    def on(self, model: Model) -> Trajectories:
+        """The same, with positions in a model in place of names."""
+        return self._placed(model._states, strict=True)
+
+    def to_frame(self) -> Any:
+        """A DataFrame that ``read_log`` takes."""
+        import pandas as pd
+
+        names = self.state_names or (self._states and self._states.names)
+        table = np.fromiter(names, object) if names else None
+        columns: dict[str, Any] = {"episode": self.episode}
+        for title in ("state", "next_state"):
+            columns[title] = getattr(self, title) if table is None else table[getattr(self, title)]
+        columns |= {"action": self.action, "reward" if self._rewards else "cost": self.cost}
+        columns |= {"time": self.time, "ratio": self.ratio, "terminated": self._ends}
+        return pd.DataFrame({title: part for title, part in columns.items() if part is not None})
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __repr__(self) -> str:
+        counts = len(self), len(self.terminated), self.terminated.sum()
+        return "Trajectories({:,} transitions, {:,} episodes, {:,} terminated)".format(*counts)
+
+    @property
+    def _ends(self) -> Mask:
+        """By transition: whether it terminated."""
+        ends = np.zeros(len(self), bool)
+        ends[self.starts[1:][self.terminated] - 1] = True
+        return ends
+
+    def _with(self, **parts: Any) -> Trajectories:
+        changed = copy.copy(self)
+        vars(changed).update(parts)
+        return changed
+
+    def _episodes(self, first: int, last: int) -> Trajectories:
+        steps = slice(self.starts[first], self.starts[last])
+        by_step = "state", "next_state", "cost", "action", "time", "ratio"
+        cuts = dict.fromkeys(by_step, steps)
+        cuts |= dict.fromkeys(("terminated", "_planned", "_linked"), slice(first, last))
+        parts = {k: v[cut] for k, cut in cuts.items() if (v := getattr(self, k)) is not None}
+        return self._with(starts=self.starts[first : last + 1] - steps.start, **parts)
+
+    def _named(self) -> Trajectories:
+        """With its integers taken as names."""
+        if self.state_names is not None:
+            return self
+        names, codes = np.unique([self.state, self.next_state], return_inverse=True)
+        state, following = codes.reshape(2, -1)
+        return self._with(state=state, next_state=following, state_names=tuple(names.tolist()))
+
+    def _placed(self, states: States, strict: bool) -> Trajectories:
+        """Unless ``strict``, a state that the model lacks becomes ``UNKNOWN``."""
+        if self._states is not None and self._states.size == states.size:
+            if self._states is states or None in (self._states.names, states.names):
+                return self
+            return self._with(state_names=self._states.names, _states=None)._placed(states, strict)
+        state, following = self.state, self.next_state
+        if self.state_names is not None:
+            place = np.array([states.find(name, UNKNOWN) for name in self.state_names])
+            state, following = place[state], place[following]
+        state, following = (
+            np.where((a < 0) | (a >= states.size), UNKNOWN, a) for a in (state, following)
+        )
+        if strict and min(state.min(initial=0), following.min(initial=0)) == UNKNOWN:
+            wrong = np.append(self.state[state < 0], self.next_state[following < 0])[0]
+            if self.state_names is not None:
+                states.positions([self.state_names[wrong]], "the log")
+            raise ModelError(f"the log holds state {wrong}, but there are {states.size:,} states.")
+        return self._with(
+            cost=self.cost, state=state, next_state=following, state_names=None, _states=states
+        )
+
+
+def require_trajectories(paths: Any) -> None:
+    if not isinstance(paths, Trajectories):
+        raise TypeError(
+            f"expected Trajectories, not {type(paths).__name__}. Use simulate, read_log or "
+            "Trajectories.from_transitions."
+        )
+    if not len(paths):
+        raise ModelError("the trajectories hold no transition.")

@@ -1,0 +1,1 @@
+"""Samplers, estimators, their exact limits, and tests of other people's simulators."""

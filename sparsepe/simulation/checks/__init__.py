@@ -1,0 +1,1 @@
+"""The tests that ``validate`` runs on trajectories."""

@@ -1,0 +1,138 @@
+"""Tests of how often each kind of move is made, overall and after another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Integers, Sparse, with_entries
+from sparsepe.simulation.checks.evidence import Family, classes, count_tail, joined
+from sparsepe.simulation.checks.steps import Steps
+
+OFTEN = 4  # Visits from which a row is tested alone.
+
+
+class Counts:
+    """Seen and expected moves, by pool of steps and kind of move."""
+
+    def __init__(
+        self, chances: tuple[Sparse, ...], pools: Sparse, pool: Integers, kind: Integers
+    ) -> None:
+        self.mean, self.variance, self.trials = ((pools @ table).toarray() for table in chances)
+        self.seen = np.bincount(pool * self.mean.shape[1] + kind, minlength=self.mean.size).reshape(
+            self.mean.shape
+        )
+        self.cells = np.argwhere(self.variance > 1e-12)
+
+    def log_p(self) -> Any:
+        at = tuple(self.cells.T)
+        return count_tail(self.seen[at], self.mean[at], self.variance[at], self.trials[at])
+
+
+def _chances(steps: Steps, kind: Integers) -> tuple[Sparse, ...]:
+    table = sp.csr_array(
+        (steps.P.data, (steps.source, kind)), (len(steps.origin), int(kind.max()) + 1)
+    )
+    p = table.data.clip(0, 1)
+    return table, with_entries(table, p * (1 - p)), with_entries(table, np.ones(len(p)))
+
+
+def _excess(seen: float, mean: float, variance: float) -> str:
+    more = "more" if seen > mean else "less"
+    return (
+        f"{abs(seen / mean - 1):.1%} {more} often than the model says ({seen:,.0f} times for "
+        f"{mean:,.1f}, z = {(seen - mean) / np.sqrt(variance):.1f})"
+    )
+
+
+def _family(
+    steps: Steps, check: str, counts: Counts, pick: Callable[[int, int], tuple[Integers, str]]
+) -> Family:
+    def describe(number: int) -> tuple[str, tuple[Any, ...]]:
+        cell = tuple(counts.cells[number])
+        entries, where = pick(*cell)
+        words, names = steps.entry_examples(entries)
+        excess = _excess(counts.seen[cell], counts.mean[cell], counts.variance[cell])
+        return f"{steps.move(entries)} happen{where} {excess}, {words}.", names
+
+    return Family(check, counts.log_p(), describe)
+
+
+def frequencies(steps: Steps) -> tuple[list[Family], float]:
+    """The tests, and the largest relative standard error of a common kind of move."""
+    kind, families, blur = steps.kind, [], np.inf
+    chances, taken = _chances(steps, kind), kind[steps.entry]
+    for where, region in steps.regions:
+        counts = Counts(chances, steps.pools(region), region[steps.row], taken)
+        if not where:
+            common = counts.mean >= min(len(steps) / 20, counts.mean.max())
+            blur = float((np.sqrt(counts.variance[common]) / counts.mean[common]).max())
+
+        def pick(
+            pool: int, own: int, region: Integers = region, where: str = where
+        ) -> tuple[Integers, str]:
+            return np.flatnonzero((kind == own) & (region[steps.source] == pool)), where
+
+        families.append(_family(steps, "frequency", counts, pick))
+    tested = np.flatnonzero((steps.visits[steps.source] >= OFTEN) & (steps.P.data < 1))
+    trials, p = steps.visits[steps.source[tested]], steps.P.data[tested]
+    seen = np.bincount(steps.entry, minlength=steps.P.nnz)[tested]
+    mean, variance = trials * p, trials * p * (1 - p)
+    log_p, far = np.zeros(len(tested)), (seen - mean) ** 2 > 4 * variance  # Others cannot matter.
+    log_p[far] = count_tail(seen[far], mean[far], variance[far], trials[far])
+
+    def describe(k: int) -> tuple[str, tuple[Any, ...]]:
+        words, names = steps.entry_examples(tested[[k]])
+        return (
+            f"{steps.move(tested[[k]])} happen from one state "
+            f"{_excess(seen[k], mean[k], variance[k])}, {words}.",
+            names,
+        )
+
+    return [*families, Family("frequency", log_p, describe)], blur
+
+
+def dependence(steps: Steps) -> list[Family]:
+    """Given its state, a move must not depend on the one before."""
+    later = np.flatnonzero(steps.follows)
+    if not len(later):
+        return []
+    # A reused random number picks the same place in the next row, whatever kind of move is there.
+    running = np.cumsum(steps.P.data)
+    place = running - steps.P.data / 2 - np.append(0.0, running)[steps.P.indptr[steps.source]]
+    families = []
+    for kind in (steps.kind, joined(classes(np.round(place, 3), 0, 4))):
+        before, taken = kind[steps.entry[later - 1]], kind[steps.entry[later]]
+        counts = Counts(_chances(steps, kind), steps.pools(before, steps.row[later]), before, taken)
+
+        def pick(pool: int, own: int, kind: Integers = kind) -> tuple[Integers, str]:
+            return np.flatnonzero(
+                kind == own
+            ), f", right after {steps.move(np.flatnonzero(kind == pool))},"
+
+        families += [_repeats(steps, counts, kind), _family(steps, "dependence", counts, pick)]
+    return families
+
+
+def _repeats(steps: Steps, counts: Counts, kind: Integers) -> Family:
+    seen, mean, variance, trials = (
+        np.diagonal(a) for a in (counts.seen, counts.mean, counts.variance, counts.trials)
+    )
+
+    def describe(_: int) -> tuple[str, tuple[Any, ...]]:
+        entries = np.flatnonzero(kind == np.argmax(np.abs(seen - mean)))
+        words, names = steps.entry_examples(entries)
+        return (
+            "a move is followed by another of its kind "
+            f"{_excess(seen.sum(), mean.sum(), variance.sum())}, as when random numbers are "
+            f"reused. It shows most in {steps.move(entries)}, {words}."
+        ), names
+
+    return Family(
+        "dependence",
+        count_tail(*(a.sum(keepdims=True) for a in (seen, mean, variance, trials))),
+        describe,
+    )

@@ -1,0 +1,179 @@
+"""How blocks of transitions are drawn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Sparse, Table, row_of_entry, scale_rows
+from sparsepe._core.errors import ModelError
+from sparsepe.exact.termination import Solvers
+from sparsepe.models.chain import Chain, require_chain
+from sparsepe.models.mdp import MDP
+from sparsepe.models.rows import entries_at
+from sparsepe.models.states import is_keyed
+from sparsepe.projection.horizon import Horizon, by_state
+
+LONGEST = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sampling:
+    """How blocks are drawn. A block's length is drawn before its path, and an end cuts it short.
+
+    Parameters
+    ----------
+    length
+        A number of steps, or an integer for each start state. Floats are the chances of 1, 2, ...
+        steps, perhaps with a row for each start state. A finite ``Horizon`` gives those too.
+    start
+        The law of a fresh start: by default the model's own, or else uniform.
+    restart
+        The chance of a fresh start after a block, which may depend on its last state. Otherwise the
+        next block goes on from there, so 0 gives one long trajectory.
+    behavior
+        What moves the process, if not the chain itself: a matrix or a ``Chain``. For an MDP it is a
+        policy, as actions or as probabilities, and uniformly random by default.
+    policy
+        For an MDP, the policy to evaluate, if not the behaviour.
+    """
+
+    length: Any = 100
+    start: Any = None
+    restart: Any = 1.0
+    behavior: Any = None
+    policy: Any = None
+
+
+def policy_shares(mdp: MDP, policy: Any) -> Floats:
+    """The chance of each row. Floats are probabilities, and anything else holds actions."""
+    if policy is None:
+        policy = 1 / np.bincount(mdp.state_of_row)[mdp.state_of_row]
+    random = hasattr(policy, "columns") or (
+        not is_keyed(policy) and np.asarray(policy).dtype.kind == "f"
+    )
+    random = random or (not is_keyed(policy) and np.ndim(policy) == 2)
+    return np.asarray(mdp._mixing(*((None, policy) if random else (policy, None))).sum(axis=0))
+
+
+def table_of(horizon: Horizon, model: Any) -> Table:
+    """The weights of a finite horizon, a row for each number of steps."""
+    terms = horizon._terms(model._states if hasattr(model, "_states") else model)
+    if any(term.lam is not None and (term.share * term.lam).any() for term in terms):
+        raise ModelError("blocks have a bounded length, so this needs a finite horizon.")
+    longest = max(1 if term.table is None else len(term.table) for term in terms)
+    rows = [sum(term.weight(k + 1) for term in terms) for k in range(longest)]
+    return np.array(np.broadcast_arrays(*rows))
+
+
+class Scheme:
+    """A plan, checked against a model. ``moves`` has a row for each state, with repeats."""
+
+    def __init__(self, model: Chain | MDP, plan: Sampling | None) -> None:
+        self.plan = plan = Sampling() if plan is None else plan
+        if not isinstance(plan, Sampling):
+            raise TypeError(f"expected a Sampling, not {type(plan).__name__}.")
+        if not isinstance(model, MDP):
+            require_chain(model)
+        self.model, states = model, model._states
+        self.ended = model._ended
+        self.ratio: Floats | None = None
+        self.action: Any = None
+        self.by_entry: Floats | None = None  # The cost, if it depends on more than the state.
+        if isinstance(model, MDP):
+            self._of_policies(model)
+        else:
+            self._of_chain(model)
+        start = model.start if plan.start is None else states.law(plan.start, "start")
+        self.start = None if start is None else start / start.sum()
+        self.restart = by_state(states, plan.restart, "restart")
+        self.lengths, self.chances = self._lengths(plan.length)
+
+    @cached_property
+    def target(self) -> Chain:
+        if not isinstance(self.model, MDP):
+            return self.model
+        return self.model.chain(probabilities=self.wanted)
+
+    def _of_chain(self, chain: Chain) -> None:
+        if self.plan.policy is not None:
+            raise ModelError("policy= is for an MDP, but this is a chain.")
+        if chain.terminal is None and chain.discount == 1:
+            self.ended = Solvers(chain, "auto").cost_free_classes(chain._cost) & chain.cost.any()
+        P, behavior, cost = chain.transitions, self.plan.behavior, chain._cost
+        self.moves: Sparse = P
+        if cost.by_entry is not None:
+            paid = sp.csr_array((cost.by_entry, chain._rows.indices, chain._rows.indptr), P.shape)
+        if behavior is not None:
+            require_chain(chain, discrete="a behaviour")
+            if not isinstance(behavior, Chain):
+                names = chain.state_names if hasattr(behavior, "columns") else None
+                ends = chain.terminal if np.shape(behavior) == P.shape else None
+                behavior = Chain(behavior, terminal=ends, state_names=names)
+            if behavior.n_states != chain.n_states:
+                raise ModelError(
+                    f"the behaviour has {behavior.n_states:,} states, not {chain.n_states:,}."
+                )
+            self.moves, rows = behavior.transitions, row_of_entry(P)
+            if (lacking := (entries_at(P, self.moves) == 0) & ~self.ended[rows]).any():
+                pair = (chain._states.describe(each[lacking][0]) for each in (rows, P.indices))
+                raise ModelError(
+                    "the behaviour never moves from {} to {}, but the chain does.".format(*pair)
+                )
+            self.ratio = entries_at(self.moves, P) / self.moves.data
+        if cost.by_entry is not None:
+            self.by_entry = entries_at(self.moves, paid)
+
+    def _of_policies(self, mdp: MDP) -> None:
+        behavior, policy = self.plan.behavior, self.plan.policy
+        drawn = policy_shares(mdp, policy if behavior is None else behavior)
+        self.wanted = drawn if policy is None or behavior is None else policy_shares(mdp, policy)
+        if (lacking := (self.wanted > 0) & (drawn == 0)).any():
+            raise ModelError(
+                f"the behaviour never leaves {mdp._place(int(lacking.argmax()))}, but the policy "
+                "does."
+            )
+        rows = mdp._actions.order[drawn[mdp._actions.order] > 0]
+        picked = scale_rows(mdp.transitions[rows], drawn[rows])
+        firsts = np.searchsorted(mdp.state_of_row[rows], np.arange(mdp.n_states + 1))
+        arrays = picked.data, picked.indices, picked.indptr[firsts]
+        self.moves, row = sp.csr_array(arrays, (mdp.n_states,) * 2), rows[row_of_entry(picked)]
+        self.action, self.by_entry = mdp.action_of_row[row], mdp._cost.row_part[row]
+        if mdp._cost.by_entry is not None:
+            paid = sp.csr_array(
+                (mdp._cost.by_entry, mdp._rows.indices, mdp._rows.indptr), mdp._rows.shape
+            )
+            self.by_entry = self.by_entry + paid[rows].data
+        if self.wanted is not drawn:
+            self.ratio = self.wanted[row] / drawn[row]
+
+    def _lengths(self, length: Any) -> tuple[Any, Table | None]:
+        """Whole numbers, one or by state; or else chances, a row for each number of steps."""
+        if not isinstance(length, Horizon):
+            array = (
+                self.model._states.vector(length, "length")
+                if is_keyed(length)
+                else np.asarray(length)
+            )
+            if (array.ndim and array.dtype.kind == "f" and not is_keyed(length)) or array.ndim == 2:
+                length = Horizon.table(length)
+            else:
+                lengths = self.model._states.vector(array, "length") if array.ndim else array[None]
+                if (
+                    array.dtype.kind not in "iuf"
+                    or not ((lengths % 1 == 0) & (lengths >= 1) & (lengths <= LONGEST)).all()
+                ):
+                    raise ModelError("length must be a whole number, 1 or more, or probabilities.")
+                return lengths.astype(np.uint32), None
+        return None, table_of(length, self.model)
+
+    @property
+    def longest(self) -> int:
+        return int(self.lengths.max()) if self.chances is None else len(self.chances)
+
+    def chance_of(self, steps: int) -> Floats:
+        return 1.0 * (self.lengths == steps) if self.chances is None else self.chances[steps - 1]

@@ -1,0 +1,41 @@
+"""Independent runs of an estimator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.executors import run_all
+from sparsepe.models.chain import Chain
+from sparsepe.models.mdp import MDP
+from sparsepe.projection.bases import whole
+from sparsepe.projection.equation import from_moments
+from sparsepe.projection.features import Features
+from sparsepe.simulation.estimate import Estimate
+from sparsepe.simulation.estimators import Estimator
+from sparsepe.simulation.plan import Sampling
+from sparsepe.simulation.sampler import simulate
+
+
+def replicate(
+    estimator: Estimator, model: Chain | MDP, plan: Sampling | None = None, *, blocks: int,
+    runs: int, seed: int | None = None, executor: Any = None,
+) -> list[Estimate]:  # fmt: skip
+    """The fits of independent runs, each on its own blocks.
+
+    ``executor`` is a Dask client or a ``concurrent.futures`` executor. It does not change the
+    numbers.
+    """
+    seeds = np.random.SeedSequence(seed).spawn(whole(runs, "runs", 1))
+    found = run_all("Replicating", _run, (estimator, model, plan, blocks), seeds, executor)
+    features = Features(estimator.features, model._states, model._ended)
+    return [Estimate(r, from_moments(*moments)[0], features, *rest) for r, moments, *rest in found]
+
+
+def _run(shared: tuple[Any, ...], seed: np.random.SeedSequence) -> tuple[Any, ...]:
+    """The fit without its features, which are large."""
+    estimator, model, plan, blocks = shared
+    fit = estimator.fit(simulate(model, plan, blocks=blocks, seed=seed))
+    moments = fit.equation.matrix, fit.equation.vector, fit.equation.gram
+    return fit.coefficients, moments, fit.standard_errors, fit.samples, fit.covariance, fit._groups
