@@ -5,6 +5,15 @@ The names in ``__all__`` are the public interface. Everything else may change.
 
 from sparsepe import gallery, plots
 from sparsepe._core.errors import ConvergenceError, ModelError
+from sparsepe.adaptation.adapting import adapt
+from sparsepe.adaptation.derivatives import differentiate
+from sparsepe.adaptation.families import FeatureFamily
+from sparsepe.adaptation.radial import RadialFeatures, SoftMemberships
+from sparsepe.aggregation import partitions
+from sparsepe.aggregation.aggregating import aggregate
+from sparsepe.aggregation.schemes import Aggregation
+from sparsepe.aggregation.studies import study
+from sparsepe.control.solving import approximate_solve
 from sparsepe.exact.average import average_cost
 from sparsepe.exact.evaluation import evaluate, evaluate_many, occupancy, resolvent
 from sparsepe.exact.optimal.solving import solve, solve_average
@@ -33,23 +42,32 @@ __all__ = [
     "LSTD",
     "MDP",
     "TD",
+    "Aggregation",
     "Chain",
     "ConvergenceError",
+    "FeatureFamily",
     "Horizon",
     "ModelError",
     "MonteCarlo",
+    "RadialFeatures",
     "Sampling",
+    "SoftMemberships",
     "StoppingProblem",
     "Trajectories",
+    "adapt",
+    "aggregate",
+    "approximate_solve",
     "assert_valid",
     "average_cost",
     "bellman_mapping",
+    "differentiate",
     "error_analysis",
     "evaluate",
     "evaluate_many",
     "features",
     "gallery",
     "occupancy",
+    "partitions",
     "plots",
     "project",
     "read",
@@ -60,6 +78,7 @@ __all__ = [
     "solve",
     "solve_average",
     "stationary_distribution",
+    "study",
     "sweep",
     "validate",
     "write",

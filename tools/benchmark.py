@@ -4,7 +4,15 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import decisions, evaluation, projection, reading, simulation
+from benchmarks import (
+    aggregation,
+    approximation,
+    decisions,
+    evaluation,
+    projection,
+    reading,
+    simulation,
+)
 
 SUITES = {
     "evaluate": evaluation.against_peers,
@@ -16,6 +24,12 @@ SUITES = {
     "project": projection.against_scipy,
     "analysis": projection.analysis,
     "sample": simulation.against_peers,
+    "communities": aggregation.communities,
+    "designs": aggregation.designs,
+    "study": aggregation.study,
+    "control": approximation.control,
+    "gradient": approximation.gradient,
+    "adapt": approximation.adaptation,
     "solve": decisions.against_peers,
 }
 

@@ -43,7 +43,33 @@ def convergence():
     return spe.plots.convergence(lstd, paths, lstd.limit(chain, plan), start=1_275)
 
 
-FIGURES = {draw.__name__: draw for draw in (countdown, block_weights, convergence)}
+def study():
+    chain = spe.gallery.tandem_queue(40_000)
+    sizes = [16, 64, 256, 1_024]
+    return spe.plots.study(spe.study(chain, ["boxes", "grid", "adaptive"], groups=sizes))
+
+
+def partition():
+    chain = spe.gallery.tandem_queue(40_000)
+    return spe.plots.partition(chain, spe.aggregate(chain, spe.partitions.adaptive(chain, 100)))
+
+
+def history():
+    mdp = spe.gallery.queue_admission(10_000)
+    found = spe.approximate_solve(mdp, spe.features.polynomial(mdp, 8), true_loss=True)
+    return spe.plots.history(found)
+
+
+def adaptation():
+    chain = spe.gallery.tandem_queue(2_500)
+    exact, states = spe.evaluate(chain).values, np.random.default_rng(0).choice(2_500, 200)
+    centers = [(x, y) for x in np.linspace(0, 49, 5) for y in np.linspace(0, 49, 4)]
+    tuned = spe.adapt(chain, spe.RadialFeatures(chain, centers, 25), known=(states, exact[states]))
+    return spe.plots.adaptation(chain, tuned, exact=exact)
+
+
+DRAWN = countdown, block_weights, convergence, study, partition, history, adaptation
+FIGURES = {draw.__name__: draw for draw in DRAWN}
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)

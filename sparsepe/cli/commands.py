@@ -11,7 +11,7 @@ import numpy as np
 from typer import Argument, Exit, Option, Typer
 
 import sparsepe as spe
-from sparsepe.cli import checking, display
+from sparsepe.cli import checking, display, studying
 from sparsepe.cli.options import Json, takes_model
 from sparsepe.exact.structure import structure
 
@@ -121,6 +121,7 @@ def convert(
 
 
 app.command()(checking.validate)
+app.command()(studying.study)
 
 
 def _run(

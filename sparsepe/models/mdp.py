@@ -184,9 +184,19 @@ class MDP(Model):
 
     def greedy(self, values: Any) -> Integers:
         """The action of the best action value in each state; of equal ones, the lowest number."""
-        order, starts = self._actions.order, self._actions.starts
-        scores = (-1 if self.maximize else 1) * self.action_values(values)[order]
-        return self.action_of_row[order[first_least(scores, starts)]]
+        return self._improved(self.action_values(values), None)
+
+    def _improved(self, by_row: Floats, policy: Integers | None) -> Integers:
+        """The best action by action values. A policy keeps one that is as good up to rounding."""
+        order, scores = self._actions.order, -by_row if self.maximize else by_row
+        best = order[first_least(scores[order], self._actions.starts)]
+        if policy is None:
+            return self.action_of_row[best]
+        tied = (
+            scores[self._actions.rows(policy, self._ended)] - scores[best]
+            <= 1e-12 * np.abs(scores[best]).max()
+        )
+        return np.where(tied, policy, self.action_of_row[best])
 
     def __repr__(self) -> str:
         sense = ", maximize=True" if self.maximize else ""

@@ -46,6 +46,7 @@ class Trajectories:
     _cost_by_state = False
     _planned: Integers | None = None  # The lengths that blocks would have had without an end.
     _linked: Mask | None = None  # The episodes that go on from the one before.
+    _second: tuple[Any, ...] | None = None  # Other successors, their costs, ratios, and ends.
     _states: States | None = None
     _rewards: bool | None = None  # What the log calls its numbers, if it says.
 
@@ -118,6 +119,18 @@ class Trajectories:
         record = recording.of_gymnasium(environment, behavior, target, episodes, length, seed)
         return cls.from_transitions(**record)._with(_rewards=True)
 
+    def with_second(self, other: Trajectories) -> Trajectories:
+        """Add an independent step from each state. ``other`` has the same states, in order."""
+        if (
+            len(other) != len(self)
+            or other.cost is None
+            or (other.state != self.state).any()
+            or self.state_names
+        ):
+            raise ModelError("the second steps need costs, and the same positions as the first.")
+        ratio = np.ones(len(other)) if other.ratio is None else other.ratio
+        return self._with(_second=(other.next_state, other.cost, ratio, other._ends))
+
     @cached_property
     def cost(self) -> Floats | None:
         return frozen(self._cost.take(self.state)) if self._cost_by_state else self._cost
@@ -169,6 +182,8 @@ class Trajectories:
         cuts = dict.fromkeys(by_step, steps)
         cuts |= dict.fromkeys(("terminated", "_planned", "_linked"), slice(first, last))
         parts = {k: v[cut] for k, cut in cuts.items() if (v := getattr(self, k)) is not None}
+        if self._second is not None:
+            parts["_second"] = tuple(part[steps] for part in self._second)
         return self._with(starts=self.starts[first : last + 1] - steps.start, **parts)
 
     def _named(self) -> Trajectories:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsepe._core.arrays import Floats, Table, largest
+from sparsepe._core.arrays import Floats, Sparse, Table, largest
 from sparsepe._core.errors import ModelError
 from sparsepe._core.progress import progress
 from sparsepe.exact.results import summary
@@ -162,9 +162,13 @@ def _norm(metric: Table, matrix: Table, spread: Table, mass: Floats) -> float:
     return math.sqrt(max(np.linalg.eigvalsh(left.T @ spread @ left)[-1], 0.0))
 
 
+def is_invariant(P: Sparse, xi: Floats) -> bool:
+    return bool(np.maximum(xi @ P - xi, 0).sum() <= INVARIANT)
+
+
 def _corollaries(mapping: BellmanMapping, xi: Floats) -> float:
     step, beta = mapping._step, mapping._step.discount
-    if np.maximum(step.move(xi[None], True)[0] - xi, 0).sum() > INVARIANT:
+    if not is_invariant(step.matrix, xi):
         return math.inf
     terms = [term.at(np.flatnonzero(xi)) for term in mapping._terms]
     if all(term.weight(1).shape == (1,) for term in terms):

@@ -91,7 +91,7 @@ class BellmanMapping:
         Raises ``ModelError``, with an estimate, if the matrix would not fit in memory.
         """
         with progress("Assembling"):
-            return assemble(self._step.discount * self._step.matrix, self._terms, tol)
+            return assemble(self._step.discounted, self._terms, tol)
 
     def __repr__(self) -> str:
         routes = ", ".join(sorted({each.route for each in self._geometric.values()})) or "series"
@@ -101,6 +101,10 @@ class BellmanMapping:
     def _accuracy(self) -> float:
         inexact = any(term.lam is not None and term.lam.any() for term in self._terms)
         return self._rtol if inexact else NEARLY_EXACT
+
+    @property
+    def _is_one_step(self) -> bool:
+        return bool(np.all(sum(term.weight(1) for term in self._terms) == 1))
 
     def _ahead(self, X: Table, transposed: bool = False) -> Table:
         """Ax, or A'x."""

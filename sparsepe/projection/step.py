@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sparsepe._core.arrays import Sparse, Table, scale_rows
+from sparsepe._core.arrays import Mask, Sparse, Table, scale_rows
 from sparsepe._core.errors import ConvergenceError
 from sparsepe.exact.termination import Solvers
 from sparsepe.linalg import Solver, product
 from sparsepe.models.chain import Chain, require_chain
+from sparsepe.models.stopping import StoppingProblem
 
 THREADED = 30_000  # States from which a vector at a time, on all threads, beats SciPy's block.
 
@@ -30,13 +31,11 @@ class Step:
 
     @cached_property
     def matrix(self) -> Sparse:
-        P = self.chain.transitions
-        if not self.ended.any():
-            return P
-        P = scale_rows(P, 1.0 - self.ended).copy()
-        P.data[self.ended[P.indices]] = 0.0
-        P.eliminate_zeros()
-        return P
+        return _without_ends(self.chain.transitions, self.ended)
+
+    @cached_property
+    def discounted(self) -> Sparse:
+        return self.discount * self.matrix
 
     @cached_property
     def transpose(self) -> Sparse:
@@ -71,3 +70,22 @@ class Step:
         if not all(each.converged for each in found):
             raise ConvergenceError(f"could not prove rtol={rtol:g} for the exact values.")
         return np.array([each.x for each in found])
+
+
+class StoppingStep:
+    """Going on in a stopping problem, with rewards turned into costs. The chain need not end."""
+
+    def __init__(self, problem: StoppingProblem) -> None:
+        chain, sign = problem.chain, -1 if problem.maximize else 1
+        self.ended, self.stop_cost = chain._ended, sign * problem.stop_cost
+        self.cost = np.where(self.ended, 0.0, sign * chain.cost)
+        self.discounted = chain.discount * _without_ends(chain.transitions, self.ended)
+
+
+def _without_ends(P: Sparse, ended: Mask) -> Sparse:
+    if not ended.any():
+        return P
+    P = scale_rows(P, 1.0 - ended).copy()
+    P.data[ended[P.indices]] = 0.0
+    P.eliminate_zeros()
+    return P

@@ -40,6 +40,8 @@ class Sampling:
         policy, as actions or as probabilities, and uniformly random by default.
     policy
         For an MDP, the policy to evaluate, if not the behaviour.
+    successors
+        2 also draws an independent step from each state, as an estimate of the Bellman error needs.
     """
 
     length: Any = 100
@@ -47,6 +49,7 @@ class Sampling:
     restart: Any = 1.0
     behavior: Any = None
     policy: Any = None
+    successors: int = 1
 
 
 def policy_shares(mdp: MDP, policy: Any) -> Floats:
@@ -77,6 +80,8 @@ class Scheme:
         self.plan = plan = Sampling() if plan is None else plan
         if not isinstance(plan, Sampling):
             raise TypeError(f"expected a Sampling, not {type(plan).__name__}.")
+        if plan.successors not in (1, 2):
+            raise ModelError(f"successors must be 1 or 2, not {plan.successors!r}.")
         if not isinstance(model, MDP):
             require_chain(model)
         self.model, states = model, model._states

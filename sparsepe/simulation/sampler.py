@@ -16,6 +16,7 @@ from sparsepe._core.arrays import (
     Floats,
     Index,
     Indices,
+    Integers,
     Mask,
     OutFloats,
     OutIndices,
@@ -52,18 +53,26 @@ def simulate(
     [1, 0, 1]
     """
     with progress("Simulating"):
-        return draw(Scheme(model, plan), whole(blocks, "blocks", 1), np.random.default_rng(seed))
+        scheme, rng = Scheme(model, plan), np.random.default_rng(seed)
+        check_size(whole(blocks, "blocks", 1), 0)
+        n, law = model.n_states, scheme.start
+        paths = draw(
+            scheme,
+            rng.integers(n, size=blocks) if law is None else rng.choice(n, blocks, p=law),
+            rng,
+        )
+        if scheme.plan.successors == 1 or not len(paths):
+            return paths
+        scheme.lengths, scheme.chances, scheme.restart = np.ones(1, np.uint32), None, np.ones(1)
+        return paths.with_second(draw(scheme, paths.state, rng))
 
 
-def draw(scheme: Scheme, blocks: int, rng: np.random.Generator) -> Trajectories:
+def draw(scheme: Scheme, fresh: Integers, rng: np.random.Generator) -> Trajectories:
     model, moves, n = scheme.model, scheme.moves, scheme.model.n_states
-    check_size(blocks, 0)
+    blocks, first = len(fresh), fresh.astype(np.uint32)
     if blocks * scheme.longest > INTERPRETED:
         compile_layer(__package__)
-    key, law = int(rng.integers(2**63)), scheme.start
-    first = (rng.integers(n, size=blocks) if law is None else rng.choice(n, blocks, p=law)).astype(
-        np.uint32
-    )
+    key = int(rng.integers(2**63))
     walk = *csr_parts(moves)[:2], _thresholds(scheme), key
     planned, lengths, linked = (np.zeros(blocks, np.uint32) for _ in range(3))
     timed = getattr(model, "discount_rate", None) is not None

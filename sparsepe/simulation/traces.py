@@ -52,7 +52,7 @@ def _from_table(
     m: int, first: int, table: Table, source: Indices, carry: Floats, share: Floats, tails: Table,
     tail_row: Indices, left_over: Indices, z: OutFloats,
 ) -> float:  # fmt: skip
-    """The trace at step m, summed afresh over the steps in reach. Returns the weight of m itself."""
+    """The trace at step m, summed afresh over the steps in reach. Returns m's own weight."""
     z[:], product, own = 0.0, 1.0, 0.0
     for j in range(m, max(first - 1, m - tails.shape[1] + 1), -1):
         product *= carry[min(j, len(carry) - 1)] if j < m else 1.0

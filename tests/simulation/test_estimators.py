@@ -108,7 +108,7 @@ def test_one_long_trajectory_tends_to_the_geometric_horizon(kind):
     expected = dense.projected(CHAIN, dense.by_lambda(CHAIN, LAM), PHI, xi)
     assert estimator.limit(CHAIN, plan).values == pytest.approx(expected)
     fit = estimator.fit(spe.simulate(CHAIN, plan, blocks=100_000, seed=0))
-    assert fit.values == pytest.approx(expected, abs=0.03)
+    assert fit.values == pytest.approx(expected, rel=0.03 if kind is spe.TD else 0.01)
 
 
 @pytest.mark.parametrize(

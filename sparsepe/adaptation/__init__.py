@@ -1,0 +1,1 @@
+"""Basis adaptation: derivatives of the projected solution, and their use to tune features."""

@@ -1,0 +1,221 @@
+"""Tune a family of features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats
+from sparsepe._core.errors import ConvergenceError, ModelError
+from sparsepe._core.progress import progress, report
+from sparsepe.adaptation.derivatives import all_values
+from sparsepe.adaptation.families import FeatureFamily
+from sparsepe.adaptation.online import Tracker, batches
+from sparsepe.adaptation.point import Point
+from sparsepe.adaptation.setting import Setting
+from sparsepe.exact.results import summary
+from sparsepe.models.trajectories import Trajectories
+from sparsepe.projection.bases import whole
+from sparsepe.projection.equation import Singular
+
+FAST = 0.55  # The decay of the running means' steps. That of the parameters' steps is 1.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Adaptation:
+    """The tuned ``features``, which are a family again, and their fit.
+
+    The ``history`` has the objective at each θ tried, with NaN where the equation was singular.
+    """
+
+    features: FeatureFamily
+    values: Floats
+    objective: float
+    coefficients: Floats = field(repr=False)
+    history: Any = field(repr=False)
+    initial_values: Floats = field(repr=False)
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+
+def adapt(
+    source: Any, family: FeatureFamily, *, known: Any = None, objective: Any = None,
+    horizon: Any = None, weights: Any = None, aggregated: bool = False, smoothing: float = 0.0,
+    iterations: int = 300, optimizer: str = "L-BFGS-B", step: float = 0.05, batches: int = 1,
+    discount: float | None = None, stop_cost: Any = None, maximize: bool | None = None,
+) -> Adaptation:  # fmt: skip
+    """Move a family's parameters, within their bounds, so that its projected solution gets better.
+
+    Parameters
+    ----------
+    source
+        A ``Chain``, a ``StoppingProblem``, ``Trajectories``, or an iterable of trajectories.
+    known
+        States and their values, exact or sampled. The objective is then half the sum of squared
+        errors.
+    objective
+        Otherwise "bellman_error"; "regression", which also takes the coefficients that minimise it;
+        or a function from all values to its own value and gradient.
+    horizon, weights
+        As for ``project``. The weights may be a family of one column, with the same parameters.
+    aggregated
+        The features are memberships, and the equation is that of ``aggregate``.
+    smoothing
+        For stopping: the ε by which the minimum is rounded off.
+    optimizer
+        With a model, a method of ``scipy.optimize.minimize`` that takes gradients and bounds.
+    step, batches
+        With samples: the first step, relative to the parameters' size; and the parts to cut a log
+        into. With several parts, running means follow the equation on a faster time scale.
+    discount, stop_cost, maximize
+        With samples, in place of the model.
+    """
+    import pandas as pd
+
+    options = {"known": known, "objective": objective, "horizon": horizon, "weights": weights}
+    options |= {"aggregated": aggregated, "smoothing": smoothing, "discount": discount}
+    options |= {"stop_cost": stop_cost, "maximize": maximize}
+    limit, tried = whole(iterations, "iterations", 1), list[float]()
+    with progress("Adapting"):
+        if isinstance(source, Trajectories | Iterable):
+            start, end = _descend(
+                source, family, options, limit, step, whole(batches, "batches", 1), tried
+            )
+        else:
+            start, end = _minimise(
+                Setting(source, family, **options), family, limit, optimizer, tried
+            )
+    history = pd.DataFrame({"objective": tried}, pd.RangeIndex(len(tried), name="evaluation"))
+    history["best"] = history["objective"].cummin().ffill()
+    coefficients = end.setting.sign * end.r
+    before, after = (_values(point, stop_cost) for point in (start, end))
+    return Adaptation(end.family, after, float(end.objective[0]), coefficients, history, before)
+
+
+def _values(point: Point, stop_cost: Any) -> Floats:
+    setting = point.setting
+    x = all_values(setting, point.family, point.r)
+    if setting.minimum is None:
+        return x
+    stop = (
+        setting.minimum.stop_cost
+        if stop_cost is None
+        else setting.sign * setting.states.vector(stop_cost, "stop_cost", finite=False)
+    )
+    live = all_values(setting, lambda at: np.ones(len(at)), np.ones(1)) > 0
+    return setting.sign * np.where(live, np.minimum(x, stop), 0.0)
+
+
+def _light(point: Point) -> Point:
+    """Without its tables, which are large."""
+    kept = Point.__new__(Point)
+    vars(kept).update(
+        setting=point.setting, family=point.family, r=point.r, objective=point.objective[:1]
+    )
+    return kept
+
+
+def _minimise(
+    setting: Setting, family: FeatureFamily, limit: int, method: str, tried: list[float]
+) -> tuple[Point, Point]:
+    from scipy.optimize import Bounds, minimize
+
+    start = best = _light(Point(setting, family))
+    size, squares = abs(start.objective[0]) or 1.0, type(setting.objective).__name__ != "Own"
+
+    def shaped(value: float) -> tuple[float, float]:
+        """A sum of squares falls through many orders of magnitude, so take its logarithm."""
+        return (
+            (math.log(value + 1e-18 * size), 1 / (value + 1e-18 * size))
+            if squares
+            else (value / size, 1 / size)
+        )
+
+    def evaluate(offset: Floats) -> tuple[float, Floats]:
+        nonlocal best
+        report(f"objective {best.objective[0]:.4g}", min(len(tried) / limit, 1.0))
+        try:
+            with progress("Projecting"):
+                moved = family.at(np.clip(origin + offset * unit, *family.bounds))
+                point = Point(setting, moved, best.r)
+                value, gradient = point.objective[0], point.gradient()
+        except (Singular, ConvergenceError):
+            value = math.nan
+        tried.append(value)
+        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            return shaped(best.objective[0])[0] + 3.0, 0 * offset  # The line search steps back.
+        if value < best.objective[0]:
+            best = _light(point)
+        level, slope = shaped(value)
+        return level, slope * gradient * unit
+
+    # A search that a kink or a singular point has ended early starts again, with shorter steps.
+    for attempt in range(6):
+        origin, unit, before = (
+            best.family.parameters,
+            family._scales * 0.3 / 3**attempt,
+            best.objective[0],
+        )
+        bounds = Bounds(*((side - origin) / unit for side in family.bounds))
+        left = limit - len(tried)
+        settings = {"maxiter": left} | (
+            {"maxfun": left, "maxcor": 40, "ftol": 1e-12} if method == "L-BFGS-B" else {}
+        )
+        minimize(evaluate, 0 * origin, jac=True, method=method, bounds=bounds, options=settings)
+        if len(tried) >= limit or (attempt and best.objective[0] >= before - 1e-9 * abs(before)):
+            break
+    return start, best
+
+
+def _descend(
+    source: Any,
+    family: FeatureFamily,
+    options: dict[str, Any],
+    limit: int,
+    step: float,
+    parts: int,
+    tried: list[float],
+) -> tuple[Point, Point]:
+    """Projected stochastic gradients, each parameter's scaled by its running mean square."""
+    whole_log = Setting(source, family, **options) if isinstance(source, Trajectories) else None
+    start = _light(Point(whole_log, family)) if whole_log else None
+    tracker, safe, best = Tracker(FAST), family, start
+    trend, square = np.zeros((2, len(family.parameters)))
+    for count, paths in enumerate(islice(batches(source, parts), limit), 1):
+        report(f"batch {count}", count / limit)
+        setting = (
+            whole_log
+            if whole_log and parts == 1
+            else Setting(paths, start.family if start else family, **options)
+        )
+        start = start or _light(Point(setting, family))
+        try:
+            with progress("Estimating"):
+                if setting is whole_log:
+                    point = Point(setting, family)
+                    value, gradient = point.objective[0], point.gradient()
+                    best = _light(point) if best is None or value < best.objective[0] else best
+                else:
+                    value, gradient = tracker.update(setting, family)
+        except (Singular, ConvergenceError):
+            tried.append(math.nan)
+            family, step, trend = safe, step / 2, 0 * trend
+            continue
+        tried.append(value)
+        safe, gradient = family, gradient * family._scales
+        trend, square = 0.8 * trend + 0.2 * gradient, 0.95 * square + 0.05 * gradient**2
+        spread = np.sqrt((square + 1e-4 * np.max(square)) / (1 - 0.95**count)) + 1e-300
+        move = step / (1 + 8 * count / limit) * trend / (1 - 0.8**count) / spread * family._scales
+        family = family.at(np.clip(family.parameters - move, *family.bounds))
+    if start is None:
+        raise ModelError("there are no trajectories.")
+    if whole_log:
+        last = _light(Point(whole_log, safe))
+        return start, min(last, best or last, key=lambda point: point.objective[0])
+    return start, _light(Point(setting, safe, tracker.r, solve=False))

@@ -1,0 +1,175 @@
+"""What stays fixed while the parameters move: the equation's source, and the objective."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Integers
+from sparsepe._core.errors import ModelError
+from sparsepe.adaptation import objectives
+from sparsepe.adaptation.families import FeatureFamily
+from sparsepe.models.chain import Chain, require_chain
+from sparsepe.models.states import States, is_keyed, numbers
+from sparsepe.models.stopping import StoppingProblem
+from sparsepe.models.trajectories import Trajectories, require_trajectories
+from sparsepe.projection.horizon import as_horizon
+from sparsepe.projection.mapping import BellmanMapping
+from sparsepe.projection.projecting import projection_weights
+from sparsepe.projection.step import Step, StoppingStep
+from sparsepe.projection.stopping import Minimum
+from sparsepe.simulation.empirical import Empirical
+
+OBJECTIVES = "known", "bellman_error", "regression"
+FOR_LOGS = "discount", "stop_cost", "maximize"
+
+
+class Setting:
+    """Vectors run over ``positions``. For stopping they are ``sign`` times the user's numbers."""
+
+    mapping: Any
+    step: Any
+    weights: Floats
+
+    def __init__(
+        self, source: Chain | StoppingProblem | Trajectories, family: FeatureFamily, *,
+        known: Any = None, objective: Any = None, horizon: Any = None, weights: Any = None,
+        aggregated: bool = False, smoothing: float = 0.0, discount: float | None = None,
+        stop_cost: Any = None, maximize: bool | None = None,
+    ) -> None:  # fmt: skip
+        if not isinstance(family, FeatureFamily):
+            raise TypeError(
+                f"expected RadialFeatures or a FeatureFamily, not {type(family).__name__}."
+            )
+        objective = objective or ("bellman_error" if known is None else "known")
+        if (not callable(objective) and objective not in OBJECTIVES) or (objective == "known") != (
+            known is not None
+        ):
+            raise ValueError(
+                f'objective must be a function or one of {OBJECTIVES}; "known" goes with known=.'
+            )
+        self.sampled, self.regression = isinstance(source, Trajectories), objective == "regression"
+        self.aggregated, self.sign = aggregated, 1
+        self.weight_family = weights if isinstance(weights, FeatureFamily) else None
+        if self.weight_family and self.weight_family.parameters.shape != family.parameters.shape:
+            raise ModelError("the family of weights must have the parameters of the features.")
+        horizon = as_horizon(horizon)
+        if isinstance(source, Trajectories):
+            self.states = _states_of(source, family, stop_cost)
+        else:
+            if any(each is not None for each in (discount, stop_cost, maximize)):
+                raise TypeError(f"{', '.join(FOR_LOGS)} are for trajectories. A model has its own.")
+            chain = source.chain if isinstance(source, StoppingProblem) else source
+            require_chain(chain)
+            self.states = chain._states
+        size = self.states.size
+        if (count := getattr(family, "n_states", size)) not in (size, size - self.states.added_end):
+            raise ModelError(f"the family has {count:,} states, but the model {size:,}.")
+        where, values = _known(self.states, known)
+        if isinstance(source, Trajectories):
+            if weights is not None and self.weight_family is None:
+                raise TypeError(
+                    "samples have their own weights, so weights= can only be their family."
+                )
+            others = np.arange(self.states.size) if callable(objective) else where
+            stop = self._of_samples(source, discount, horizon, stop_cost, maximize, others)
+        else:
+            stop = self._of_model(source, horizon, None if self.weight_family else weights)
+        self.minimum = None if stop is None else Minimum(stop, smoothing)
+        self._refuse(family, horizon, smoothing)
+        if self.sampled and self.weight_family:
+            # The samples are taken to follow the weights at these parameters.
+            self.weights = (
+                self.weights / self.weight_family.at(family.parameters)(self.positions)[:, 0]
+            )
+        self.objective: objectives.Objective
+        if callable(objective):
+            self.objective = objectives.Own(self, objective)
+        elif objective == "known":
+            self.objective = objectives.Known(
+                self, np.searchsorted(self.positions, where), self.sign * values
+            )
+        else:
+            self.objective = (objectives.SampledError if self.sampled else objectives.BellmanError)(
+                self
+            )
+
+    def _of_model(self, source: Any, horizon: Any, weights: Any) -> Floats | None:
+        stopping = isinstance(source, StoppingProblem)
+        self.step = StoppingStep(source) if stopping else Step(source)
+        self.mapping = None if stopping else BellmanMapping(self.step, horizon)
+        self.positions, self.ended = np.arange(self.states.size), self.step.ended
+        self.weights = projection_weights(source.chain if stopping else source, weights)
+        self.sign = -1 if stopping and source.maximize else 1
+        return self.step.stop_cost if stopping else None
+
+    def _of_samples(
+        self,
+        paths: Trajectories,
+        discount: Any,
+        horizon: Any,
+        stop_cost: Any,
+        maximize: Any,
+        others: Integers,
+    ) -> Floats | None:
+        if np.isnan(horizon._lam):
+            raise ModelError("from samples, the horizon must be geometric with one λ.")
+        paths = paths._placed(self.states, strict=True)
+        if stop_cost is not None and (paths._rewards if maximize is None else maximize):
+            self.sign, second = -1, paths._second
+            second = second and (second[0], -second[1], *second[2:])
+            paths = paths._with(cost=None if paths.cost is None else -paths.cost, _second=second)
+        self.step = self.mapping = Empirical(paths, discount, horizon._lam, others)
+        self.positions, self.weights = self.step.positions, self.step.weights
+        self.ended = np.isin(self.positions, paths.next_state[paths._ends]) & (self.weights == 0)
+        if stop_cost is None:
+            return None
+        return self.sign * self.states.vector(stop_cost, "stop_cost", finite=False)[self.positions]
+
+    def _refuse(self, family: FeatureFamily, horizon: Any, smoothing: float) -> None:
+        if self.minimum is None and smoothing:
+            raise TypeError("smoothing= is for stopping problems.")
+        if self.minimum is not None and (horizon._lam != 0 or self.regression or self.aggregated):
+            raise ModelError("stopping takes the projected equation of one step.")
+        if self.regression and (self.aggregated or (self.sampled and horizon._lam != 0)):
+            raise ModelError("regression does not go with aggregation, nor from samples with λ.")
+        if family.one_sided and self.minimum is not None and not smoothing:
+            raise ModelError("features with kinks need a smooth mapping. Pass smoothing=.")
+
+
+def _states_of(paths: Trajectories, family: FeatureFamily, stop_cost: Any) -> States:
+    require_trajectories(paths)
+    if paths._states is None and paths.state_names is not None:
+        raise ModelError("the log names its states. Pass paths.on(model).")
+    seen = int(max(paths.state.max(), paths.next_state.max())) + 1
+    return paths._states or States(
+        getattr(family, "n_states", seen if stop_cost is None else len(stop_cost))
+    )
+
+
+def _known(states: States, known: Any) -> tuple[Integers, Floats]:
+    """From a pair of states and values, or a dict or Series by name."""
+    if known is None:
+        return np.arange(0), np.zeros(0)
+    if is_keyed(known):
+        mapping = isinstance(known, Mapping)
+        where, values = (
+            states.positions(known if mapping else known.index, "known"),
+            list(known.values()) if mapping else known,
+        )
+    else:
+        if not isinstance(known, tuple | list) or len(known) != 2:
+            raise ModelError("known must be a pair (states, values), or a dict by state name.")
+        where, values = known
+        kind = np.asarray(where).dtype.kind if np.ndim(where) == 1 else "O"
+        if kind == "b":
+            where = np.flatnonzero(states.mask(where, "known"))
+        where = np.asarray(where) if kind in "iub" else states.positions(where, "known")
+    values = numbers(values, "the known values")
+    if values.shape != where.shape or not values.size or not np.isfinite(values).all():
+        raise ModelError(f"known has {len(where):,} states, and needs a finite value for each.")
+    if where.min() < 0 or where.max() >= states.size:
+        raise ModelError(f"known holds a position outside the {states.size:,} states.")
+    return where, values

@@ -1,0 +1,1 @@
+"""Aggregation: schemes, ways to find a partition, and studies that compare them."""

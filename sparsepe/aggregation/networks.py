@@ -1,0 +1,83 @@
+"""Designs that go by the graph of transitions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Integers, Sparse, row_of_entry, row_sums, with_entries
+from sparsepe._core.progress import progress, report
+from sparsepe.aggregation.schemes import as_scheme
+from sparsepe.linalg.coarsening import coarsen
+from sparsepe.linalg.matrix import merge
+from sparsepe.models.chain import Chain, require_chain
+from sparsepe.models.mdp import MDP
+from sparsepe.models.states import States
+from sparsepe.projection.bases import indicators, whole
+from sparsepe.simulation.plan import policy_shares
+
+FAINT = (
+    0.01  # In a coarse graph, an edge under this share of the strongest at both ends is dropped.
+)
+
+
+def moving_chain(model: Chain | MDP) -> Chain:
+    """The chain itself, or that of a policy that tries every action."""
+    if isinstance(model, MDP):
+        return model.chain(probabilities=policy_shares(model, None))
+    require_chain(model)
+    return model._uniformized()
+
+
+def coarse_groups(P: Sparse, most: int) -> Integers:
+    """Pair states along strong links again and again, until about ``most`` groups are left."""
+    n = P.shape[0]
+    group = np.arange(n + 1, dtype=np.uint32)
+    matrix, group = merge(P, np.zeros(n), np.ones(n), group, group[:-1], group[:-1]), group[:-1]
+    while matrix.size > most:
+        report(f"{matrix.size:,} groups")
+        coarse, step = coarsen(matrix, None, most)
+        if coarse.size > 0.95 * matrix.size:
+            break
+        matrix, group = coarse, step[group]
+    return group.astype(np.int64)
+
+
+def communities(
+    model: Chain | MDP, method: Any = "louvain", *, nodes: int = 10_000, seed: int | None = 0
+) -> Integers:
+    """A label for each state, by NetworkX's "louvain" or "label_propagation".
+
+    ``method`` may be any function from an undirected graph with weights to sets of nodes. The graph
+    is that of the flows, after a chain of more than ``nodes`` states has been coarsened.
+    """
+    import networkx as nx
+
+    named = {
+        "louvain": lambda graph: nx.community.louvain_communities(graph, seed=seed),
+        "label_propagation": lambda graph: nx.community.fast_label_propagation_communities(
+            nx.restricted_view(graph, [], list(nx.selfloop_edges(graph))).copy(),
+            weight="weight",
+            seed=seed,
+        ),
+    }
+    if not callable(method) and method not in named:
+        raise ValueError(f"method must be a function, or one of {list(named)}, not {method!r}.")
+    with progress("Finding communities"):
+        P = moving_chain(model).transitions
+        group = coarse_groups(P, whole(nodes, "nodes", 1))
+        members = indicators(group)
+        flows = sp.csr_array(members.T @ P @ members)
+        flows = sp.csr_array(flows + flows.T - sp.diags_array(flows.diagonal()))
+        if flows.shape[0] < P.shape[0]:
+            row = row_of_entry(flows)
+            links = with_entries(flows, flows.data * (row != flows.indices))
+            strongest = np.minimum(links.max(axis=1).toarray().ravel(), row_sums(flows))
+            floor = FAINT * np.minimum(strongest[row], strongest[flows.indices])
+            flows.data[(flows.data < floor) & (row != flows.indices)] = 0.0
+            flows.eliminate_zeros()
+        report("searching the graph")
+        found = (method if callable(method) else named[method])(nx.from_scipy_sparse_array(flows))
+        return as_scheme([set(each) for each in found], States(flows.shape[0])).groups[group]

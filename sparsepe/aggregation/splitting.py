@@ -1,0 +1,127 @@
+"""Split groups where an estimate of the values varies most."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Integers, largest
+from sparsepe._core.errors import ConvergenceError, ModelError, warn
+from sparsepe._core.progress import progress, report
+from sparsepe.aggregation.aggregating import Small
+from sparsepe.aggregation.geometry import boxes, even_counts, hat_functions
+from sparsepe.aggregation.networks import coarse_groups, moving_chain
+from sparsepe.aggregation.schemes import as_scheme
+from sparsepe.exact.optimal.bellman import Bellman
+from sparsepe.models.chain import Chain
+from sparsepe.models.mdp import MDP
+from sparsepe.projection.bases import unit_box, whole
+from sparsepe.projection.projecting import project, projection_weights
+from sparsepe.projection.step import Step
+
+GUIDE = 2_000  # Features, or groups, behind the estimate.
+SWEEPS, ROUNDS = 6, 4
+
+
+def adaptive(
+    model: Chain | MDP,
+    groups: int | None = None,
+    *,
+    error: float | None = None,
+    weights: Any = None,
+) -> Integers:
+    """A label for each state, by splitting up to a number of ``groups``, or down to an ``error``.
+
+    It goes by an estimate of the values, from a small projected equation and a few sweeps, and
+    never solves the whole chain. So ``error``, in the sup-norm and for one step, is an aim and not
+    a bound.
+    """
+    if groups is None and error is None:
+        raise TypeError("pass groups, error= or both.")
+    if error is not None and not error > 0:
+        raise ValueError(f"error must be positive, not {error!r}.")
+    budget = model.n_states if groups is None else whole(groups, "groups", 1)
+    with progress("Splitting"):
+        chain, guide = estimate(model)
+        group, step, xi = (
+            np.zeros(model.n_states, int),
+            Step(chain),
+            projection_weights(chain, weights),
+        )
+        while (size := int(group.max()) + 1) < budget:
+            report(f"{size:,} groups", size / budget if groups else None)
+            low, high = np.full(size, np.inf), np.full(size, -np.inf)
+            np.minimum.at(low, group, guide)
+            np.maximum.at(high, group, guide)
+            spread = high - low
+            if spread.max() <= 1e-12 * largest(guide) or (
+                error is not None
+                and spread.max() <= 2 * error
+                and _miss(chain, step, group, xi, guide) <= 0.8 * error
+            ):
+                return group
+            widest = np.argsort(-spread)[
+                : min(budget - size, int((spread > spread.max() / 2).sum()))
+            ]
+            label = np.full(size, -1)
+            label[widest] = size + np.arange(len(widest))
+            group = np.where(
+                (label[group] >= 0) & (guide > ((low + high) / 2)[group]), label[group], group
+            )
+        if chain.coordinates is not None:
+            # Where distant states share a value, as on a ring, plain boxes can do better.
+            rivals = group, boxes(chain, even_counts(chain, budget))
+            group = min(rivals, key=lambda labels: _miss(chain, step, labels, xi, guide))
+        if error is not None and (missed := _miss(chain, step, group, xi, guide)) > error:
+            warn(f"the {budget:,} groups leave an error of about {missed:.3g}.")
+        return group
+
+
+def _miss(chain: Chain, step: Step, group: Integers, xi: Floats, guide: Floats) -> float:
+    small = Small(chain, step, as_scheme(group, chain._states), xi, True)
+    return largest(small.Phi @ small.one_step_inverse(small.D @ step.cost, False) - guide)
+
+
+def estimate(model: Chain | MDP) -> tuple[Chain, Floats]:
+    """Rough values, with the chain that they belong to: for an MDP, that of a fair policy."""
+    chain = moving_chain(model)
+    values = _estimate(chain)
+    for _ in range(ROUNDS if isinstance(model, MDP) and model.discount < 1 else 0):
+        assert isinstance(model, MDP)
+        values = _estimate(chain := model.chain(model.greedy(values)))
+    return chain, values
+
+
+def _estimate(chain: Chain) -> Floats:
+    step, n = Step(chain), chain.n_states
+    live = np.flatnonzero(~step.ended)
+    sweeper, cost = Bellman(chain._rows[live], live, chain.discount), step.cost[live]
+    size = max(min(GUIDE, n // 16), 1)
+    coarse = Small(
+        chain,
+        step,
+        as_scheme(coarse_groups(chain.transitions, 2 * size), chain._states),
+        np.ones(n),
+        True,
+    )
+
+    def refined(x: Floats) -> tuple[float, Floats]:
+        for count in range(ROUNDS):
+            if count or not x.any():
+                x = x + coarse.Phi @ coarse.one_step_inverse(
+                    coarse.D @ (step.cost - step.difference(x[None])[0]), False
+                )
+            for sweep in range(SWEEPS):
+                sweeper.sweep(cost, x, sweep % 2 == 1)
+        return largest(step.cost - step.difference(x[None])[0]), x
+
+    starts = [np.zeros(n)]
+    if chain.coordinates is not None and chain.coordinates.shape[1] <= 3:
+        # Smooth features avoid the false diffusion of piecewise constant ones.
+        with suppress(ModelError, ConvergenceError), warnings.catch_warnings(action="ignore"):
+            hats = hat_functions(unit_box(chain), even_counts(chain, size))[0]
+            starts.append(project(chain, hats, rtol=1e-6).values)
+    return min(map(refined, starts), key=lambda found: found[0])[1]

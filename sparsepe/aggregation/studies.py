@@ -1,0 +1,189 @@
+"""Compare designs, sizes and horizons against one exact solution."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, largest
+from sparsepe._core.executors import run_all
+from sparsepe._core.progress import progress
+from sparsepe.aggregation import partitions
+from sparsepe.aggregation.aggregating import Aggregated, AggregatedPolicy, aggregate
+from sparsepe.aggregation.geometry import even_counts
+from sparsepe.aggregation.schemes import Aggregation, as_scheme
+from sparsepe.aggregation.splitting import estimate
+from sparsepe.exact.evaluation import evaluate
+from sparsepe.exact.optimal.solving import solve
+from sparsepe.exact.stationary import stationary_distribution
+from sparsepe.models.chain import Chain
+from sparsepe.models.mdp import MDP
+from sparsepe.models.states import choices
+from sparsepe.projection.analysis import weighted_norm
+from sparsepe.projection.features import Features
+from sparsepe.projection.horizon import Horizon
+from sparsepe.projection.projecting import projection_weights, subspace
+from sparsepe.projection.sweeping import named_horizons
+
+SIZED: dict[str, Callable[[Any, int], Any]] = {
+    "boxes": lambda model, groups: partitions.boxes(model, even_counts(model, groups)),
+    "grid": lambda model, groups: partitions.grid(model, even_counts(model, groups)),
+    "levels": lambda model, groups: partitions.levels(estimate(model)[1], groups),
+    "adaptive": partitions.adaptive,
+}
+UNSIZED: dict[str, Callable[[Any], Any]] = {
+    "communities": partitions.communities,
+    "lumping": partitions.lumping,
+}
+ERRORS = "sup_error", "weighted_error", "best_sup_error", "best_weighted_error"
+COLUMNS = "groups", *ERRORS, "error_bound", "prior_bound", "seconds"
+
+
+def study(
+    model: Chain | MDP, designs: Any = ("boxes", "adaptive"), *,
+    groups: Iterable[int] = (10, 100, 1_000), horizons: Iterable[Any] = (0,), weights: Any = None,
+    statistics: Mapping[str, Any] | None = None, executor: Any = None,
+) -> Any:  # fmt: skip
+    """A DataFrame with a row for each design, size and horizon. The model is solved once.
+
+    Parameters
+    ----------
+    designs
+        Any of "boxes", "grid", "levels", "adaptive", "communities" and "lumping". Or a dict from
+        names to those, to functions ``(model, groups) -> partition``, or to partitions.
+    horizons
+        Horizons, or values of λ.
+    statistics
+        Vectors by name. A column ``NAME_error`` is the error of the small chain's long-run mean.
+    executor
+        A Dask client or a ``concurrent.futures`` executor.
+
+    The ``best`` errors are the least that any values on those groups have. ``error_bound`` needs no
+    exact solution, and ``prior_bound`` does. ``loss`` is what an MDP's lifted policy loses at
+    worst. A design that fails has its reason under ``failure``. Groups of no weight are weighted
+    evenly.
+    """
+    import pandas as pd
+
+    designs = [designs] if isinstance(designs, str) else designs
+    designs = designs if isinstance(designs, Mapping) else {name: name for name in designs}
+    sizes, tasks = list(np.atleast_1d(groups if np.isscalar(groups) else list(groups)).tolist()), []
+    for name, design in designs.items():
+        if isinstance(design, str) and design not in SIZED | UNSIZED:
+            raise ValueError(
+                f"there is no design {design!r}. There are {choices(design, SIZED | UNSIZED)}."
+            )
+        sized = design in SIZED if isinstance(design, str) else callable(design)
+        tasks += [(name, design, size) for size in (sizes if sized else [None])]
+    with progress("Solving"):
+        truth = Truth.of(model, named_horizons(horizons), weights, statistics or {})
+    rows = [row for rows in run_all("Studying", _try, truth, tasks, executor) for row in rows]
+    extra = [f"{name}_error" for name in truth.statistics] + ["loss"] * isinstance(model, MDP)
+    table = pd.DataFrame(rows, columns=["design", "size", "horizon", *COLUMNS, *extra, "failure"])
+    return table.astype({"size": "Int64", "groups": "Int64"})
+
+
+def design_partition(model: Chain | MDP, design: Any, size: int | None) -> Any:
+    if isinstance(design, str):
+        return UNSIZED[design](model) if size is None else SIZED[design](model, size)
+    return design(model, size) if callable(design) else design
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    model: Chain | MDP
+    horizons: list[tuple[Any, Horizon]]
+    weights: Floats
+    values: Floats
+    statistics: dict[str, tuple[Floats, float]]  # Each vector, and its long-run mean.
+
+    @classmethod
+    def of(
+        cls, model: Chain | MDP, horizons: Any, weights: Any, statistics: Mapping[str, Any]
+    ) -> Truth:
+        vectors = {
+            name: model._states.vector(v, f"the statistic {name!r}")
+            for name, v in statistics.items()
+        }
+        exact: Any = solve(model) if isinstance(model, MDP) else evaluate(model)
+        chain = model.chain(exact.policy) if isinstance(model, MDP) else model
+        law = (
+            stationary_distribution(chain, _start(model), rtol=1e-6).probabilities if vectors else 0
+        )
+        means = {name: (vector, float(law @ vector)) for name, vector in vectors.items()}
+        return cls(model, horizons, projection_weights(chain, weights), exact.values, means)
+
+
+def _start(model: Chain | MDP) -> Floats:
+    return np.full(model.n_states, 1 / model.n_states) if model.start is None else model.start
+
+
+def _try(truth: Truth, task: tuple[Any, Any, int | None]) -> list[dict[str, Any]]:
+    (name, design, size), rows, scheme = task, [], None
+    for title, horizon in truth.horizons:
+        row, started = (
+            {"design": name, "size": size, "horizon": title, "failure": ""},
+            time.perf_counter(),
+        )
+        try:
+            if scheme is None:
+                scheme = as_scheme(design_partition(truth.model, design, size), truth.model._states)
+                designing = time.perf_counter() - started
+                best, started = _best_errors(truth, scheme), time.perf_counter()
+            found = aggregate(
+                truth.model, scheme, horizon=horizon, weights=truth.weights, empty="even"
+            )
+            row["seconds"] = designing + time.perf_counter() - started
+            row |= best | _errors(truth, scheme, found)
+        except Exception as error:  # A user's design may raise anything.
+            row["failure"] = f"{type(error).__name__}: {error}"
+        rows.append(row)
+    return rows
+
+
+def _best_errors(truth: Truth, scheme: Aggregation) -> dict[str, float]:
+    """With shared states the best sup-norm error needs a linear programme, and is left out."""
+    exact, xi, live = truth.values, truth.weights, ~truth.model._ended
+    Phi, D, _ = scheme._matrices(xi, ~live, True)
+    if scheme.membership.nnz > len(exact):
+        with warnings.catch_warnings(action="ignore"):
+            features = Features(scheme.membership, truth.model._states, ~live)
+            nearest = features.times(subspace(features, xi + 1e-12 * xi.max()).nearest(exact))
+        return {
+            "best_weighted_error": weighted_norm(nearest - exact, xi),
+            "best_sup_error": math.nan,
+        }
+    low, high = np.full(Phi.shape[1], np.inf), np.full(Phi.shape[1], -np.inf)
+    np.minimum.at(low, scheme.groups[live], exact[live])
+    np.maximum.at(high, scheme.groups[live], exact[live])
+    error = weighted_norm(Phi @ (D @ exact) - exact, xi)
+    return {"best_weighted_error": error, "best_sup_error": float((high - low).max() / 2)}
+
+
+def _errors(truth: Truth, scheme: Aggregation, found: Aggregated) -> dict[str, Any]:
+    exact, D = truth.values, found._disaggregation
+    loss = largest(found._features.times(D @ exact) - exact)
+    row = {
+        "groups": D.shape[0],
+        "sup_error": largest(found.values - exact),
+        "weighted_error": weighted_norm(found.values - exact, truth.weights),
+        "error_bound": found.error_bound,
+        "prior_bound": loss / (1 - found._contraction) if found._contraction < 1 else math.inf,
+    }
+    if truth.statistics:
+        start = np.append(
+            _start(truth.model) @ scheme.membership, [0.0] * (found.model.n_states - D.shape[0])
+        )
+        law = stationary_distribution(found.model, start, rtol=1e-6).probabilities
+        shares, ended = law[: D.shape[0]] @ D, truth.model._ended
+        shares += (1 - shares.sum()) * ended / max(ended.sum(), 1)
+        row |= {f"{name}_error": shares @ v - mean for name, (v, mean) in truth.statistics.items()}
+    if isinstance(found, AggregatedPolicy):
+        row["loss"] = largest(found.policy_values - exact)
+    return row

@@ -1,0 +1,1 @@
+"""Approximate policy iteration, and approximate optimal stopping."""

@@ -1,0 +1,280 @@
+"""The ways to evaluate a policy approximately: from the model, from samples of it, or from a log.
+
+Every algorithm is an ordinary evaluation with a changed cost and discount.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Integers
+from sparsepe._core.errors import ModelError
+from sparsepe.aggregation.aggregating import Small
+from sparsepe.aggregation.schemes import Aggregation
+from sparsepe.models.chain import Chain
+from sparsepe.models.mdp import MDP, first_least
+from sparsepe.models.states import States, numbers
+from sparsepe.models.trajectories import Trajectories
+from sparsepe.projection.equation import Fit
+from sparsepe.projection.features import Features
+from sparsepe.projection.mapping import BellmanMapping
+from sparsepe.projection.projecting import Space, iterate, projection_weights, subspace
+from sparsepe.projection.step import Step
+from sparsepe.simulation.estimators import LSTD, Estimator
+from sparsepe.simulation.plan import Sampling
+from sparsepe.simulation.sampler import simulate
+
+Found = tuple[Floats, Floats | None]  # Values, and their coefficients.
+
+
+@dataclass(frozen=True)
+class Change:
+    """The cost ``scale g(i, j) + here(i) + there(j)``, at ``shrink`` times the discount."""
+
+    shrink: float = 1.0
+    scale: float = 1.0
+    here: Floats | None = None
+    there: Floats | None = None
+
+    def of_model(self, model: Any) -> Any:
+        cost = self.scale * model.cost
+        if self.here is not None:
+            cost = cost + model._by_row(self.here)
+        if self.there is not None:
+            cost = cost + model.transitions @ self.there
+        return model.replace(cost=cost, discount=self.shrink * model.discount)
+
+    def of_paths(self, paths: Trajectories) -> Trajectories:
+        assert paths.cost is not None
+        cost = self.scale * paths.cost
+        if self.here is not None:
+            cost = cost + self.here[paths.state]
+        if self.there is not None:
+            cost = cost + self.there[paths.next_state] * ~paths._ends
+        return paths._with(cost=cost)
+
+
+class FromModel:
+    """Values run over the states, or over the rows if the features do."""
+
+    def __init__(self, mdp: MDP, features: Any, horizon: Any, weights: Any) -> None:
+        self.mdp, self.source, self.horizon, self.weights = mdp, features, horizon, weights
+        self.discount, self.maximize = mdp.discount, mdp.maximize
+        if np.ndim(getattr(features, "shape", ())) and len(getattr(features, "shape", ())) == 3:
+            table = mdp._states.padded(numbers(features, "features"))
+            if len(table) != mdp.n_states or table.shape[1] < mdp._actions.count:
+                raise ModelError(
+                    f"features has shape {table.shape}, not (states, actions, features)."
+                )
+            self.source = table[mdp.state_of_row, mdp.action_of_row]
+        count = getattr(self.source, "shape", (None,))[0]
+        self.pairs = self.source is not features or count == len(mdp.cost) != mdp.n_states
+        self.size = len(mdp.cost) if self.pairs else mdp.n_states
+        self.known: tuple[bytes, Features, Space] | None = None
+
+    def chain(self, policy: Integers) -> Chain:
+        return self.mdp.pair_chain(policy) if self.pairs else self.mdp.chain(policy)
+
+    def lifted(self, by_state: Floats) -> Floats:
+        return self.mdp.action_values(by_state) if self.pairs else by_state
+
+    def by_state(self, values: Floats, policy: Integers) -> Floats:
+        return values[self.mdp._actions.rows(policy, self.mdp._ended)] if self.pairs else values
+
+    def greedy(self, values: Floats, policy: Integers | None) -> Integers:
+        return self.mdp._improved(values if self.pairs else self.mdp.action_values(values), policy)
+
+    def evaluate(self, policy: Integers, change: Change) -> Found:
+        chain = change.of_model(self.chain(policy))
+        mapping = BellmanMapping(step := Step(chain), self.horizon)
+        if isinstance(self.source, Aggregation):
+            small = Small(chain, step, self.source, projection_weights(chain, self.weights), True)
+            r = small.solve(mapping)[0]
+            return small.Phi @ r, r
+        features, space = self._space(chain, step)
+        r = space.solve(space.equation(mapping), mapping.b)
+        return features.times(r), r
+
+    def advance(self, policy: Integers, values: Floats, r: Floats | None, projected: bool) -> Found:
+        """T^(c) once, and perhaps Π."""
+        chain = self.chain(policy)
+        mapped = BellmanMapping(step := Step(chain), self.horizon)(values)
+        if not projected:
+            return mapped, None
+        if isinstance(self.source, Aggregation):
+            Phi, D, _ = self.source._matrices(
+                projection_weights(chain, self.weights), step.ended, True
+            )
+            return Phi @ (D @ mapped), D @ mapped
+        features, space = self._space(chain, step)
+        return features.times(r := space.nearest(mapped)), r
+
+    def _space(self, chain: Chain, step: Step) -> tuple[Features, Space]:
+        """Only stationary weights, or ends that are not stated, change with the policy."""
+        key = step.ended.tobytes()
+        if self.known is None or self.known[0] != key or isinstance(self.weights, str):
+            features = Features(
+                self.source if self.known is None else self.known[1].given,
+                chain._states,
+                step.ended,
+            )
+            self.known = (
+                key,
+                features,
+                subspace(
+                    features, projection_weights(chain, self.weights), quiet=self.known is not None
+                ),
+            )
+        return self.known[1:]
+
+
+def _stepped(fit: Fit, values: Floats, r: Floats | None) -> Found:
+    """The sampled Π T^(c): r - G⁻¹(Cr - b). A first guess is fitted with even weights."""
+    features = fit._features
+    if r is None:
+        given = features.given
+        r = (
+            sp.linalg.lsqr(given, values, atol=1e-14, btol=1e-14)[0]
+            if values.any()
+            else np.zeros(features.width)
+        )
+    r = iterate(fit.equation, r, 1)
+    return features.times(r), r
+
+
+def _with_settings(estimator: Estimator, features: Any, discount: float) -> Estimator:
+    if not isinstance(estimator, Estimator):
+        raise TypeError("estimator must be one such as LSTD(features, discount=..., lam=0.9).")
+    if isinstance(features, Aggregation):
+        left_out = features.interpolated
+        more: dict[str, Any] = {"exclude": left_out} if left_out.any() else {}
+        return replace(estimator, features=features.membership, discount=discount, **more)
+    return replace(estimator, features=features, discount=discount)
+
+
+class FromSamples(FromModel):
+    """Each policy is simulated afresh. With no ``blocks``, the estimator's limit stands in."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        features: Any,
+        estimator: Estimator,
+        plan: Sampling | None,
+        blocks: int | None,
+        seed: Any,
+    ) -> None:
+        super().__init__(mdp, features, None, None)
+        self.estimator, self.plan, self.blocks = estimator, plan or Sampling(), blocks
+        self.rng = np.random.default_rng(seed)
+        if self.plan.start is None:  # A policy cannot be improved where it never goes.
+            self.plan = replace(self.plan, start=np.ones(self.size, bool))
+
+    def _fit(self, policy: Integers, change: Change) -> Fit:
+        estimator = _with_settings(self.estimator, self.source, change.shrink * self.discount)
+        model, plan = (
+            (self.chain(policy), self.plan)
+            if self.pairs
+            else (self.mdp, replace(self.plan, policy=policy))
+        )
+        if self.blocks is None:
+            return estimator.limit(change.of_model(model), plan)
+        fit = estimator.fit(
+            change.of_paths(simulate(model, plan, blocks=self.blocks, seed=self.rng))
+        )
+        return Fit(
+            fit.coefficients,
+            fit.equation,
+            Features(estimator.features, model._states, model._ended),
+        )
+
+    def evaluate(self, policy: Integers, change: Change) -> Found:
+        fit = self._fit(policy, change)
+        return fit.values, fit.coefficients
+
+    def advance(self, policy: Integers, values: Floats, r: Floats | None, projected: bool) -> Found:
+        return _stepped(self._fit(policy, Change()), values, r if projected else values)
+
+
+class FromLog:
+    """Least-squares policy iteration. Values run over state-action pairs, state by state."""
+
+    mdp, pairs = None, True
+
+    def __init__(
+        self,
+        paths: Trajectories,
+        features: Any,
+        estimator: Any,
+        discount: float,
+        maximize: bool,
+        allowed: Any,
+    ) -> None:
+        table = numbers(features, "features") if not sp.issparse(features) else features.toarray()
+        if table.ndim != 3 or paths.action is None or paths.action.dtype.kind not in "iu":
+            raise ModelError(
+                "from a log, features must have the shape (states, actions, features), and the "
+                "log must hold the number of each action."
+            )
+        (n, self.width, d), self.discount, self.maximize = table.shape, discount, maximize
+        paths = paths._with(
+            cost=paths.cost, next_state=np.where(paths._ends, paths.state, paths.next_state)
+        )
+        self.paths, self.size = paths._placed(States(n), strict=True), n * self.width
+        if not 0 <= paths.action.min() <= paths.action.max() < self.width:
+            raise ModelError(f"the log's actions must lie between 0 and {self.width - 1}.")
+        self.features, self.action = table.reshape(-1, d), paths.action
+        self.estimator = estimator or LSTD(self.features, discount=discount)
+        self.allowed = np.broadcast_to(
+            True if allowed is None else np.asarray(allowed, bool), (n, self.width)
+        )
+        if not self.allowed.any(axis=1).all():
+            raise ModelError("allowed leaves a state with no action.")
+
+    def by_state(self, values: Floats, policy: Integers) -> Floats:
+        return values[np.arange(len(policy)) * self.width + policy]
+
+    def greedy(self, values: Floats, policy: Integers | None) -> Integers:
+        scores = np.where(self.allowed.ravel(), -values if self.maximize else values, np.inf)
+        greedy = first_least(scores, np.arange(0, self.size + 1, self.width)) % self.width
+        if policy is None:
+            return greedy
+        tied = (
+            self.by_state(scores, policy) - self.by_state(scores, greedy)
+            <= 1e-12 * np.abs(values).max()
+        )
+        return np.where(tied, policy, greedy)
+
+    def _fit(self, policy: Integers, change: Change) -> Fit:
+        """A trace is cut where the log departs from the policy, so no ratio is needed."""
+        log, ends = self.paths, self.paths._ends
+        here, there = (
+            log.state * self.width + self.action,
+            log.next_state * self.width + policy[log.next_state],
+        )
+        cuts = np.union1d(log.starts, np.flatnonzero(there[:-1] != here[1:]) + 1)
+        paths = Trajectories(
+            state=here,
+            next_state=there,
+            starts=cuts,
+            terminated=ends[cuts[1:] - 1],
+            _cost=log.cost,
+            _states=States(self.size),
+        )
+        return _with_settings(self.estimator, self.features, change.shrink * self.discount).fit(
+            change.of_paths(paths)
+        )
+
+    def evaluate(self, policy: Integers, change: Change) -> Found:
+        fit = self._fit(policy, change)
+        return fit.values, fit.coefficients
+
+    def advance(self, policy: Integers, values: Floats, r: Floats | None, projected: bool) -> Found:
+        return _stepped(self._fit(policy, Change()), values, r)
+
+
+Evaluator = FromModel | FromLog

@@ -1,0 +1,155 @@
+"""The one call for approximate control."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats
+from sparsepe._core.progress import progress
+from sparsepe.aggregation.schemes import as_scheme
+from sparsepe.control import stopping
+from sparsepe.control.algorithms import ALGORITHMS, UNPROJECTED, Algorithm
+from sparsepe.control.evaluators import FromLog, FromModel, FromSamples
+from sparsepe.control.loop import Loop
+from sparsepe.control.results import ApproximatePolicy
+from sparsepe.exact.evaluation import evaluate
+from sparsepe.exact.optimal.solving import solve
+from sparsepe.models.mdp import MDP
+from sparsepe.models.model import checked_discount
+from sparsepe.models.stopping import StoppingProblem
+from sparsepe.models.trajectories import Trajectories
+from sparsepe.projection.bases import whole
+from sparsepe.projection.horizon import Horizon
+from sparsepe.simulation.estimators import Estimator
+from sparsepe.simulation.plan import Sampling, policy_shares
+
+ITERATING = {"algorithm", "lam", "gamma", "nu", "iterations", "policy"}
+MODELLED = ITERATING | {"partition", "guess", "select", "true_loss"}
+TAKES = {
+    "an MDP": MODELLED | {"horizon", "weights"},
+    "an MDP with an estimator": MODELLED | {"estimator", "plan", "blocks", "seed"},
+    "a log": ITERATING | {"estimator", "discount", "maximize", "allowed"},
+    "a stopping problem": {"weights", "smoothing", "true_loss"},
+    "a log with stop_cost": {"stop_cost", "discount", "maximize", "smoothing"},
+}
+
+
+def approximate_solve(
+    problem: MDP | StoppingProblem | Trajectories, features: Any = None, *,
+    horizon: Horizon | None = None, weights: Any = None, partition: Any = None,
+    algorithm: str = "policy_iteration", lam: Any = 0.9, gamma: Any = 0.9, nu: Any = (1.0,),
+    estimator: Estimator | None = None, plan: Sampling | None = None, blocks: int | None = None,
+    seed: Any = None, guess: Any = None, policy: Any = None, iterations: int = 10_000,
+    select: str = "exact", true_loss: bool = False, smoothing: float = 0.0,
+    discount: float | None = None, maximize: bool | None = None, allowed: Any = None,
+    stop_cost: Any = None,
+) -> ApproximatePolicy:  # fmt: skip
+    """A policy from approximate evaluations, or a stopping rule from fitted values of going on.
+
+    Parameters
+    ----------
+    features, horizon, weights
+        As for ``project``. Features may also have a row for each row of the MDP, or the shape
+        (states, actions, features), which a log needs. A ``partition`` in their place aggregates.
+    algorithm
+        "policy_iteration"; "lambda_policy_iteration" with ``lam`` (5.3);
+        "modified_policy_iteration" with ``gamma`` and the table ``nu`` (5.4); "asynchronous", which
+        repairs "asynchronous_printed" (5.8) and like it needs no features; or
+        "asynchronous_projected" (5.9). The three settings may be functions of the iteration's
+        number, from 0.
+    estimator, plan, blocks, seed
+        Evaluate by simulation, from uniform starts by default. With no ``blocks``, use the limit.
+    guess, policy
+        The first values, and the first policy if it is not greedy for them.
+    select
+        Return the policy with the best mean "exact" value, which takes a solve for each, or go by
+        the "estimate", as is done for a log.
+    true_loss
+        Solve exactly too, and add to the history the losses, the evaluation error and the bound
+        (5.2).
+    smoothing
+        For stopping: the ε by which the minimum is rounded off.
+    discount, maximize, allowed, stop_cost
+        For a log, in place of the model. ``allowed`` is a mask by state and action.
+
+    Examples
+    --------
+    >>> mdp = MDP([[0.9, 0.1], [0, 1], [1, 0]], [0, 2, 5], state_of_row=[0, 1, 1], discount=0.9)
+    >>> approximate_solve(mdp, np.eye(2)).policy
+    array([0, 1])
+    """
+    _check_options(problem, locals())
+    if algorithm not in ALGORITHMS or select not in ("exact", "estimate"):
+        raise ValueError(
+            f'algorithm must be one of {ALGORITHMS}, and select "exact" or "estimate".'
+        )
+    if partition is not None and isinstance(problem, MDP):
+        features = as_scheme(partition, problem._states)
+    features = getattr(estimator, "features", None) if features is None else features
+    if features is None and algorithm not in UNPROJECTED:
+        raise TypeError("pass features, or a partition.")
+    steps, limit = Algorithm(algorithm, lam, gamma, nu), whole(iterations, "iterations", 1)
+    with progress("Improving"):
+        if isinstance(problem, StoppingProblem):
+            return stopping.from_model(problem, features, weights, smoothing, true_loss)
+        if isinstance(problem, Trajectories):
+            settings = (
+                checked_discount(discount),
+                bool(problem._rewards if maximize is None else maximize),
+            )
+            if stop_cost is not None:
+                return stopping.from_paths(problem, features, stop_cost, *settings, smoothing)
+            logged = FromLog(problem, features, estimator, *settings, allowed)
+            first = None if policy is None else np.broadcast_to(policy, len(logged.allowed))
+            return Loop(logged, steps, "estimate", None).run(np.zeros(logged.size), first, limit)
+        problem._require_cost()
+        if algorithm in UNPROJECTED:
+            features = sp.eye_array(problem.n_states, format="csr")
+        evaluator = (
+            FromModel(problem, features, horizon, weights)
+            if estimator is None
+            else FromSamples(problem, features, estimator, plan, blocks, seed)
+        )
+        if policy is not None:
+            policy = problem.action_of_row[problem._actions.rows(policy, problem._ended)]
+        values = evaluator.lifted(_first_values(problem, guess, algorithm))
+        return Loop(evaluator, steps, select, solve(problem).values if true_loss else None).run(
+            values, policy, limit
+        )
+
+
+def _check_options(problem: Any, given: dict[str, Any]) -> None:
+    """An option that would be ignored is refused."""
+    if isinstance(problem, Trajectories):
+        kind = "a log" + " with stop_cost" * (given["stop_cost"] is not None)
+    elif isinstance(problem, MDP):
+        kind = "an MDP" + " with an estimator" * (given["estimator"] is not None)
+    elif isinstance(problem, StoppingProblem):
+        kind = "a stopping problem"
+    else:
+        raise TypeError(
+            f"expected an MDP, a StoppingProblem or Trajectories, not {type(problem).__name__}."
+        )
+    for name, default in (approximate_solve.__kwdefaults__ or {}).items():
+        same = given[name] is default or (
+            type(given[name]) is type(default) and given[name] == default
+        )
+        if name == "horizon" and kind == "a stopping problem":
+            same = same or getattr(given[name], "_lam", 1) == 0
+        if not same and name not in TAKES[kind]:
+            raise TypeError(f"{name}= does not go with {kind}.")
+
+
+def _first_values(mdp: MDP, guess: Any, algorithm: str) -> Floats:
+    """Zero, except where values no better than the optimum are needed."""
+    if guess is not None:
+        return mdp._states.vector(guess, "guess", optional=mdp._ended) * ~mdp._ended
+    if mdp.discount == 1:
+        return evaluate(mdp.chain(probabilities=policy_shares(mdp, None))).values
+    if algorithm not in UNPROJECTED:
+        return np.zeros(mdp.n_states)
+    worst = min(mdp.cost.min(), 0.0) if mdp.maximize else max(mdp.cost.max(), 0.0)
+    return worst / (1 - mdp.discount) * ~mdp._ended

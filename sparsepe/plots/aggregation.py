@@ -1,0 +1,43 @@
+"""Errors against the number of groups, and maps of a partition."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparsepe.exact.evaluation import evaluate
+from sparsepe.exact.optimal.solving import solve
+from sparsepe.models.mdp import MDP
+from sparsepe.plots.canvas import curve, literal, panels, places, shade
+
+
+def study(table: Any, *, column: str = "sup_error") -> Any:
+    """A column of ``study``'s table against the groups, a line for each design and horizon."""
+    figure, (axes,) = panels()
+    solved = table[table["failure"].fillna("") == ""]
+    for (design, horizon), rows in solved.groupby(["design", "horizon"], sort=False):
+        label = f"{design}, {horizon}" if solved["horizon"].nunique() > 1 else design
+        axes.loglog(rows["groups"].astype(float), rows[column].abs(), "o-", label=literal(label))
+    axes.set(xlabel="groups", ylabel=literal(column.replace("_", " ")))
+    if len(solved):
+        axes.legend()
+    return figure
+
+
+def partition(model: Any, aggregated: Any, *, exact: Any = None) -> Any:
+    """The groups of a result of ``aggregate``, and its error, over the first two coordinates."""
+    if exact is None:
+        exact = solve(model) if isinstance(model, MDP) else evaluate(model)
+    error, points = aggregated.values - getattr(exact, "values", exact), places(model)
+    figure, (left, right) = panels(2)
+    if points.shape[1] == 1:
+        curve(left, points[:, 0], aggregated.groups, ".")
+        curve(right, points[:, 0], error)
+        left.set(xlabel="state", ylabel="group")
+        right.set(xlabel="state", ylabel="error")
+        return figure
+    colours = np.random.default_rng(0).integers(20, size=aggregated.groups.max() + 1)
+    shade(left, points, colours[aggregated.groups], "groups", "tab20")
+    shade(right, points, error, "error")
+    return figure

@@ -1,0 +1,124 @@
+"""The projected equation of optimal stopping: x = Π(g + discount P f(x)), with f(x) = min(c, x).
+
+Here x holds the values of going on. Rewards are turned into costs by the caller.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Floats, Sparse, Table, largest, scale_rows
+from sparsepe._core.errors import ConvergenceError, ModelError
+from sparsepe._core.progress import report
+from sparsepe.projection.equation import Equation, Singular
+from sparsepe.projection.projecting import Space
+
+MOST_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """f, or with ``smoothing`` ε the twice differentiable f_ε, which is at most ε below it."""
+
+    stop_cost: Floats
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.smoothing < math.inf:
+            raise ModelError(f"smoothing must be a number, 0 or more, not {self.smoothing!r}.")
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.minimum(self.stop_cost, x) - self.smoothing * self._nearness(x)
+
+    def slope(self, x: Floats) -> Floats:
+        near = self._nearness(x) / 2
+        return np.where(x < self.stop_cost, 1 - near, near)
+
+    def curvature(self, x: Floats) -> Floats:
+        return -self._nearness(x) / (4 * self.smoothing or 1.0)
+
+    def _nearness(self, x: Floats) -> Floats:
+        if not self.smoothing:
+            return np.zeros(len(x))
+        return np.exp(-np.abs(x - self.stop_cost) / (2 * self.smoothing))
+
+
+class OneStep(Protocol):
+    """discount P and g, from a model or from samples."""
+
+    @property
+    def discounted(self) -> Sparse: ...
+    @property
+    def cost(self) -> Floats: ...
+
+
+class Linearised:
+    """The mapping y → g + discount P (offset + slope∘y), in the form that a subspace takes."""
+
+    _accuracy = 1e-14
+
+    def __init__(self, step: OneStep, slope: Floats, offset: Floats) -> None:
+        self.matrix, self.slope = step.discounted, slope
+        self.b = step.cost + self.matrix @ offset
+
+    def _gap(self, X: Table, transposed: bool = False) -> Table:
+        if transposed:
+            return X - (X @ self.matrix) * self.slope
+        return X - np.array([self.matrix @ (x * self.slope) for x in X]).reshape(X.shape)
+
+    _gap_with_offset = _gap
+
+    def _sparse_gap(self, features: Sparse) -> Sparse:
+        return sp.csr_array(features - self.matrix @ scale_rows(features, self.slope))
+
+
+def solve_stopping(
+    step: OneStep, space: Space, values: Any, f: Minimum, r: Floats | None = None
+) -> tuple[Floats, Equation, list[Floats]]:
+    """The coefficients, the equation linearised there, and the iterates. ``values(r)`` is Φr.
+
+    Newton's method is policy iteration here. Where it does not reduce the residual, it gives way to
+    shorter steps, and then to ΠT itself, which contracts if the weights are invariant.
+    """
+
+    def residual(r: Floats) -> tuple[Floats, Floats, float]:
+        x = values(r)
+        mapped = space.nearest(step.cost + step.discounted @ f(x))
+        return x, mapped, math.sqrt(space.weights @ (values(mapped) - x) ** 2)
+
+    r = np.zeros(space.gram.shape[0]) if r is None else r
+    (x, mapped, error), iterates = residual(r), [r]
+    for count in range(MOST_STEPS):
+        report(f"step {count + 1}, residual {error:.1e}")
+        linear = Linearised(step, slope := f.slope(x), f(x) - slope * x)
+        equation = space.equation(linear)
+        try:
+            newton = space.solve(equation, linear.b)
+        except (Singular, ConvergenceError):
+            newton = mapped
+        size = largest(x)
+        if (
+            largest(values(newton) - x) <= 1e-11 * size and newton is not mapped
+        ) or error <= 1e-15 * size:
+            return newton, equation, iterates
+        for trial in (newton, *(r + (newton - r) / 4**k for k in range(1, 4)), mapped):
+            if (found := residual(trial))[2] < error:
+                break
+        else:
+            if error <= 1e-9 * size:  # The floor that rounding sets.
+                return r, equation, iterates
+            trial = newton if count % 2 == 0 else mapped  # Uphill, out of a corner.
+            found = residual(trial)
+        r, (x, mapped, error) = trial, found
+        iterates.append(r)
+        if not error < 1e100:
+            break
+    raise ConvergenceError(
+        "the projected equation of stopping did not converge, and may have no solution. It has "
+        'exactly one if there is a discount and weights="stationary".'
+    )
