@@ -1,9 +1,13 @@
-"""The manual's examples run in a scratch folder that holds the datasets."""
+"""Settings that the tests share with the manual's examples."""
 
 import shutil
 from pathlib import Path
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-seeds", action="store_true", help="ten times the property tests")
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,12 @@ from sparsepe.cli import main
 
 
 @pytest.fixture
+def seeds(request):
+    """All of a property test's seeds with --all-seeds, and otherwise the first tenth."""
+    return lambda count: range(count if request.config.getoption("all_seeds") else count // 10)
+
+
+@pytest.fixture
 def datasets():
     return Path(__file__).parents[1] / "datasets"
 

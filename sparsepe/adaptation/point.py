@@ -166,7 +166,9 @@ class Point:
         """The one-sided derivatives of r and x, and the slope of f that holds in that direction."""
         if self.setting.regression:
             raise ModelError("for regression, only the objective has derivatives here.")
-        change, point = self.moved(direction), self
+        # The solver's last equation may have broken the ties the other way.
+        point = self._with_slope(self.slope[self.ties]) if len(self.ties) else self
+        change = self.moved(direction)
         for _ in range(100):
             r_1 = point.inverse(point.driving(change))
             x_1 = change[0] @ self.r + self.times(r_1)

@@ -56,11 +56,8 @@ def simulate(
         scheme, rng = Scheme(model, plan), np.random.default_rng(seed)
         check_size(whole(blocks, "blocks", 1), 0)
         n, law = model.n_states, scheme.start
-        paths = draw(
-            scheme,
-            rng.integers(n, size=blocks) if law is None else rng.choice(n, blocks, p=law),
-            rng,
-        )
+        first = rng.integers(n, size=blocks) if law is None else rng.choice(n, blocks, p=law)
+        paths = draw(scheme, first, rng)
         if scheme.plan.successors == 1 or not len(paths):
             return paths
         scheme.lengths, scheme.chances, scheme.restart = np.ones(1, np.uint32), None, np.ones(1)

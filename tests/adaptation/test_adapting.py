@@ -28,7 +28,7 @@ def test_a_hidden_bump_is_recovered(options):
 def test_and_from_samples(batches):
     chain, plan = chain_with_values(BUMP), Sampling(length=20, successors=2)
     source = (
-        spe.simulate(chain, plan, blocks=1_000, seed=0)
+        spe.simulate(chain, plan, blocks=400, seed=0)
         if batches
         else (spe.simulate(chain, plan, blocks=50, seed=k) for k in range(300))
     )

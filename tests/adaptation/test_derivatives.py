@@ -115,7 +115,7 @@ def one_sided(of, family, direction, h=1e-5):
     return (4 * at[1] - at[2] - 3 * at[0]) / (2 * h)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(25))
 def test_semiderivatives_at_forced_ties(seed):
     draw, chain, family, _ = problem(seed)
     stop, u = draw.normal(size=N) / 2, draw.normal(size=len(family.parameters))

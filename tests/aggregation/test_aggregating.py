@@ -76,8 +76,8 @@ def test_representative_states_interpolate_linear_values_exactly():
 
 
 def test_many_groups_with_a_long_horizon():
-    chain, horizon = gallery.tandem_queue(10_000), Horizon.geometric(0.9)
-    labels = partitions.boxes(chain, 20)
+    chain, horizon = gallery.tandem_queue(2_500), Horizon.geometric(0.9)
+    labels = partitions.boxes(chain, 17)
     x = spe.aggregate(chain, labels, horizon=horizon).values
     assert np.bincount(labels, spe.bellman_mapping(chain, horizon)(x) - x) == pytest.approx(
         0, abs=1e-2

@@ -19,8 +19,8 @@ def random_mdp(seed, n=5, total=False):
 
 
 @pytest.mark.parametrize("algorithm", SAFE)
-def test_with_a_feature_for_each_state_the_optimum_is_found(algorithm):
-    for seed in range(200):
+def test_with_a_feature_for_each_state_the_optimum_is_found(algorithm, seeds):
+    for seed in seeds(200):
         mdp, draw = random_mdp(seed, total=seed % 10 == 0), np.random.default_rng(seed)
         horizon = Horizon.table(draw.dirichlet(np.ones(3), 5))
         found = spe.approximate_solve(

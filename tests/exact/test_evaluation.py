@@ -90,8 +90,8 @@ def test_a_good_guess_saves_work_and_a_wild_one_does_no_harm(scale):
     assert scale > 1 or warm.iterations < cold.iterations / 3
 
 
-def test_costs_by_transition_and_finite_horizons_against_fractions():
-    for seed in range(100):
+def test_costs_by_transition_and_finite_horizons_against_fractions(seeds):
+    for seed in seeds(100):
         P, _, discount = ef.random_chain(seed)
         costs = np.random.default_rng(seed).normal(size=P.shape)
         exact_P = ef.stochastic(P)
@@ -135,8 +135,8 @@ def test_the_resolvent_is_the_inverse_on_both_sides():
     np.testing.assert_allclose(operator.T @ np.eye(49), inverse.T, atol=1e-9)
 
 
-def test_occupancy_against_fractions():
-    for seed in range(200):
+def test_occupancy_against_fractions(seeds):
+    for seed in seeds(200):
         P, cost, discount = ef.random_chain(seed)
         start = np.random.default_rng(seed).dirichlet(np.ones(len(P)))
         result = spe.occupancy(spe.Chain(P, cost, discount=discount), start)

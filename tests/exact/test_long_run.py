@@ -40,8 +40,8 @@ def test_terminal_states_absorb_at_no_cost():
 
 
 @pytest.mark.parametrize("method", ["auto", "iterative"])
-def test_against_fractions(method):
-    for seed in range(400):
+def test_against_fractions(method, seeds):
+    for seed in seeds(400):
         P, cost, _ = ef.random_chain(seed)
         chain, exact_P = spe.Chain(P, cost), ef.stochastic(P)
         average = spe.average_cost(chain, method=method)

@@ -52,8 +52,8 @@ def check(result, computed, by_policy, maximize):
 
 
 @pytest.mark.parametrize("maximize", [False, True])
-def test_discounted_against_every_policy(maximize):
-    for seed in range(500):
+def test_discounted_against_every_policy(maximize, seeds):
+    for seed in seeds(500):
         tiny = Tiny(seed)
         values = {p: ef.values(*tiny.chain(p), tiny.discount) for p in tiny.policies()}
         result = spe.solve(tiny.mdp(discount=tiny.discount, maximize=maximize))
@@ -61,8 +61,8 @@ def test_discounted_against_every_policy(maximize):
 
 
 @pytest.mark.parametrize("maximize", [False, True])
-def test_average_against_every_policy(maximize):
-    for seed in range(500):
+def test_average_against_every_policy(maximize, seeds):
+    for seed in seeds(500):
         tiny = Tiny(seed)
         gains = {p: ef.limit(*tiny.chain(p)) for p in tiny.policies()}
         result = spe.solve_average(tiny.mdp(maximize=maximize))
@@ -71,8 +71,8 @@ def test_average_against_every_policy(maximize):
 
 @pytest.mark.parametrize("never", [np.inf, -np.inf])
 @pytest.mark.parametrize("maximize", [False, True])
-def test_total_against_every_policy(maximize, never):
-    for seed in range(500):
+def test_total_against_every_policy(maximize, never, seeds):
+    for seed in seeds(500):
         tiny, values, gaining = Tiny(seed), {}, False
         ended = np.arange(tiny.n) == 0
         for policy in tiny.policies():

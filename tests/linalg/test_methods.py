@@ -54,13 +54,13 @@ def case(seed):
 
 
 @pytest.mark.parametrize("name", ["auto", "direct", "iterative", *BUILDERS])
-def test_the_bound_never_misses(name, monkeypatch):
+def test_the_bound_never_misses(name, monkeypatch, seeds):
     monkeypatch.setattr(multigrid, "COARSEST", 2)
     monkeypatch.setattr(classical, "COARSEST", 2)
     if name in BUILDERS:
         monkeypatch.setattr(rational, "MOST_ENTRIES", 0)
     met = 0
-    for seed in range(1000):
+    for seed in seeds(1000):
         chain, exact = case(seed)
         try:
             result = spe.evaluate(chain, method=forced(name) if name in BUILDERS else name)
@@ -74,8 +74,8 @@ def test_the_bound_never_misses(name, monkeypatch):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("normalized", [False, True])
-def test_the_residual_encloses_the_exact_one(transposed, normalized):
-    for seed in range(150):
+def test_the_residual_encloses_the_exact_one(transposed, normalized, seeds):
+    for seed in seeds(150):
         P, cost, discount = ef.random_chain(seed)
         P, n = P.astype(float), len(P)
         system = System(sp.csr_array(P), discount, np.zeros(n, bool), normalized)
