@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-all test-mpi lint docs
 
 demo: .venv/base
 	$(BIN)/sparsepe evaluate gallery:queue_network --states 1000000
 
 test: .venv/test
 	$(BIN)/pytest -q
+
+test-all: .venv/test
+	$(BIN)/pytest -q --all-seeds
+
+test-mpi: .venv/mpi/ready
+	PATH="$(CURDIR)/.venv/mpi/bin:$$PATH" pytest -q tests/distributed/test_mpi.py
+
+docs: .venv/docs
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -20,6 +29,12 @@ lint: .venv/lint
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/test .venv/lint .venv/benchmark: .venv/base
+.venv/test .venv/lint .venv/docs .venv/benchmark: .venv/base
 	$(BIN)/pip install -q -e ".[$(@F)]"
+	touch $@
+
+.venv/mpi/ready: pyproject.toml
+	micromamba create -y -q -p $(CURDIR)/$(@D) --override-channels -c conda-forge \
+		python=3.11 pip numpy scipy petsc4py mpi4py openmpi
+	$(@D)/bin/pip install -q -e . pytest
 	touch $@

@@ -3,7 +3,7 @@
 The names in ``__all__`` are the public interface. Everything else may change.
 """
 
-from sparsepe import gallery, plots
+from sparsepe import distributed, gallery, plots
 from sparsepe._core.errors import ConvergenceError, ModelError
 from sparsepe.adaptation.adapting import adapt
 from sparsepe.adaptation.derivatives import differentiate
@@ -61,6 +61,7 @@ __all__ = [
     "average_cost",
     "bellman_mapping",
     "differentiate",
+    "distributed",
     "error_analysis",
     "evaluate",
     "evaluate_many",

@@ -10,6 +10,7 @@ from benchmarks import (
     decisions,
     evaluation,
     projection,
+    ranks,
     reading,
     simulation,
 )
@@ -20,6 +21,9 @@ SUITES = {
     "long-run": evaluation.long_run,
     "real": evaluation.real_models,
     "start-up": evaluation.start_up,
+    "scaling": evaluation.scaling,
+    "ranks": ranks.agreement,
+    "rank-memory": ranks.peak_memory,
     "read": reading.against_pandas,
     "project": projection.against_scipy,
     "analysis": projection.analysis,
@@ -39,6 +43,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="+", choices=SUITES)
     parser.add_argument("--states", type=int, default=1_000_000)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run only these workloads")
+    parser.add_argument("--peers", default="", help="a pattern for the peers of evaluate")
     parser.add_argument("--repeats", type=int, default=3, help="keep the best of this many runs")
     parser.add_argument("--seconds", type=float, default=60, help="the cap on one run")
     parser.add_argument("--gigabytes", type=float, default=16, help="the cap on one process")

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import pickle
 import uuid
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from sparsepe._core.progress import progress, report
 
 Returned = TypeVar("Returned")
+
+MOST_RESENDS = 3
 
 _received: dict[str, Any] = {}  # In a worker: the shared argument of its latest job.
 
@@ -35,20 +38,40 @@ def run_all(
         if not hasattr(executor, "submit"):
             raise TypeError("executor must be a Dask Client or a concurrent.futures executor.")
         if hasattr(executor, "scatter"):
-            # A copy on every worker also outlives the loss of one.
-            (held,) = executor.scatter([_Parcel(shared)], broadcast=True, hash=False)
-            futures = [
-                executor.submit(_unpacking, task, held, _Parcel(i), pure=False) for i in items
-            ]
-        elif isinstance(executor, ThreadPoolExecutor):
-            futures = [executor.submit(task, shared, item) for item in items]
-        else:
+            return _on_dask(task, shared, items, executor)
+        if not isinstance(executor, ThreadPoolExecutor):
             return _on_processes(task, shared, items, executor)
-        try:
+        with _cancelling([executor.submit(task, shared, item) for item in items]) as futures:
             return [_report(done, items) or future.result() for done, future in enumerate(futures)]
-        finally:
-            for future in futures:
-                future.cancel()
+
+
+@contextmanager
+def _cancelling(futures: list[Any]) -> Iterator[list[Any]]:
+    try:
+        yield futures
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _on_dask(task: Any, shared: Any, items: Sequence[Any], client: Any) -> list[Any]:
+    """Dask redoes a lost worker's tasks, but cannot redo data whose last copy went with it."""
+    results: list[Any] = []
+    for resends in range(MOST_RESENDS, -1, -1):
+        (held,) = client.scatter([_Parcel(shared)], broadcast=True, hash=False, timeout=600)
+        left = [_Parcel(item) for item in items[len(results) :]]
+        try:
+            with _cancelling(
+                [client.submit(_unpacking, task, held, item, pure=False) for item in left]
+            ) as futures:
+                for future in futures:
+                    _report(len(results), items)
+                    results.append(future.result())
+            break
+        except CancelledError:
+            if not resends:
+                raise
+    return results
 
 
 def _report(done: int, items: Sequence[Any]) -> Any:

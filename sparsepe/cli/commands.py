@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from typer import Argument, Exit, Option, Typer
 
 import sparsepe as spe
-from sparsepe.cli import checking, display, studying
+from sparsepe.cli import checking, display, parallel, studying
 from sparsepe.cli.options import Json, takes_model
 from sparsepe.exact.structure import structure
 
@@ -50,26 +51,46 @@ def about(
 @app.command()
 @takes_model
 def evaluate(
-    model: Any, criterion: Criteria = None,
-    policy: Policy = None,
+    load: Any, criterion: Criteria = None, policy: Policy = None,
     steps: Annotated[float | None, Option(help="Count only this many periods.")] = None,
     never_terminates: Never = None, rtol: Relative = 1e-8, atol: Absolute = 0.0,
     method: Method = "auto", output: Output = None, json: Json = False, explain: Explain = False,
+    mpi: Annotated[bool | None, Option(help="Solve with PETSc; the default under mpiexec.")] = None,
+    petsc: Annotated[str, Option(help="PETSc's own options, in quotes.")] = "",
 ) -> None:  # fmt: skip
     """The cost of a chain, or of a policy, from each state."""
+    options: dict[str, Any] = {"rtol": rtol, "atol": atol}
+    if (parallel.launched() or petsc) if mpi is None else mpi:
+        if criterion == Criterion.average or steps is not None or method != "auto":
+            raise ValueError("MPI ranks take no --steps, --method or average criterion.")
+        options |= {"never_terminates": never_terminates, "petsc": petsc}
+        total = criterion == Criterion.total
+        as_chain = partial(_chain, policy=policy)
+        return parallel.evaluate(load, as_chain, total, options, output, json, explain)
+    if steps is not None and criterion == Criterion.average:
+        raise ValueError("--steps does not go with the average criterion.")
+    if criterion != Criterion.average:
+        options |= {"steps": steps, "never_terminates": never_terminates}
+    job = spe.average_cost if criterion == Criterion.average else spe.evaluate
+    _run(
+        job, _chain(load(), policy), criterion, options | {"method": method}, output, json, explain
+    )
+
+
+def _chain(model: Any, policy: Path | None) -> spe.Chain:
     if isinstance(model, spe.MDP) and policy:
         from sparsepe.io.reading import read_policy
 
         model = model.chain(read_policy(policy, model))
     elif policy or not isinstance(model, spe.Chain):
         raise ValueError("evaluate takes a chain, or an MDP with --policy. To optimise, use solve.")
-    if steps is not None and criterion == Criterion.average:
-        raise ValueError("--steps does not go with the average criterion.")
-    options: dict[str, Any] = {"rtol": rtol, "atol": atol, "method": method}
-    if criterion != Criterion.average:
-        options |= {"steps": steps, "never_terminates": never_terminates}
-    job = spe.average_cost if criterion == Criterion.average else spe.evaluate
-    _run(job, model, criterion, options, output, json, explain)
+    _require_cost(model)
+    return model
+
+
+def _require_cost(model: spe.Chain | spe.MDP) -> None:
+    if not model._all_costs() and not np.any(model.cost):
+        raise ValueError(f"the model has no {model._word}. Give one with --cost.")
 
 
 @app.command()
@@ -113,7 +134,7 @@ def info(model: Any, json: Json = False) -> None:
 @app.command()
 @takes_model
 def convert(
-    model: Any, output: Annotated[Path, Argument(help="A .npz, .tra, .mtx or .csv file.")]
+    model: Any, output: Annotated[Path, Argument(help="A .npz, .tra, .mtx, .bin or .csv file.")]
 ) -> None:
     """Write a model in another format. Only .npz keeps all of it."""
     spe.write(model, output)
@@ -133,8 +154,8 @@ def _run(
         from sparsepe.io.writing import writer_for
 
         writer_for(output, model=False)
-    if model is problem and not model._all_costs() and not np.any(model.cost):
-        raise ValueError(f"the model has no {model._word}. Give one with --cost.")
+    if model is problem:
+        _require_cost(model)
     if criterion == Criterion.discounted and model.discount == 1:
         raise ValueError("the discounted criterion needs a --discount below 1.")
     if criterion == Criterion.total:
@@ -147,4 +168,4 @@ def _run(
         spe.write(result, output)
     word = "reward" if problem._maximize else "cost"
     facts = display.of_result(result, model, f"{criterion} {word}", seconds, json)
-    display.show(facts | ({"explanation": result.explain().split("\n")} if explain else {}), json)
+    display.show(facts | display.explanation(result, explain), json)

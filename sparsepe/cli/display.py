@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from sparsepe.models.mdp import MDP
 from sparsepe.models.model import Model
+
+KEYWORDS = (
+    "cost|terminal|start|normalize|transpose|dead_ends|format|sheet|decimal|encoding"
+    "|never_terminates"
+)
 
 
 def of_result(
@@ -24,20 +30,37 @@ def of_result(
     facts["initial_state"] = model._states.name(initial[0])
     if len(initial) > 1:
         facts["initial_state"] = f"the mean over {len(initial):,} states"
-    facts["value"] = value if exact else f"{value:.10g}"
     if isinstance(model, MDP) and len(initial) == 1:
         facts["action"] = model._actions.name(result.policy[initial[0]])
-    for bound in ("error_bound", "loss_bound"):
-        if hasattr(result, bound):
-            # Two digits, rounded up, so that what is shown is still true.
-            facts[bound] = (
-                getattr(result, bound) if exact else f"{getattr(result, bound) * 1.051:.2g}"
-            )
-    return facts | {
-        "method": result.method,
-        "iterations": result.iterations,
-        "seconds": round(seconds, 3),
-    }
+    return facts | proof(result, value, seconds, exact)
+
+
+def proof(result: Any, value: float, seconds: float, exact: bool) -> dict[str, Any]:
+    facts: dict[str, Any] = {"value": float(value) if exact else f"{value:.10g}"}
+    for name in ("error_bound", "loss_bound"):
+        if (bound := getattr(result, name, None)) is not None:
+            facts[name] = bound if exact else f"{bound * 1.051:.2g}"  # Rounded up, to stay true.
+    facts |= {"method": result.method, "iterations": result.iterations}
+    return facts | {"seconds": round(seconds, 3)}
+
+
+def explanation(result: Any, wanted: bool) -> dict[str, Any]:
+    return {"explanation": result.explain().split("\n")} if wanted else {}
+
+
+def failure(error: BaseException) -> str:
+    return f"error: {_with_flags(str(error)) or 'out of memory.'}"
+
+
+def _with_flags(message: str) -> str:
+    """The library's messages suggest keywords, where the command has flags."""
+    message = re.sub(r'columns=(?:\{"(\w+)": "?([\w.]+)"?\})?', r"--column \1=\2", message)
+    message = message.replace("--column =", "--column").partition("\nThe error's .result")[0]
+
+    def flag(match: re.Match[str]) -> str:
+        return f"--{match[1].replace('_', '-')}{'' if match[2] is None else ' '}"
+
+    return re.sub(rf'\b({KEYWORDS})=(?:True|(np\.|(?=")))?', flag, message)
 
 
 def show(facts: dict[str, Any], as_json: bool) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -47,7 +47,7 @@ def load(
     decimal: Annotated[str | None, _file("A table's decimal mark.")] = None,
     encoding: Annotated[str, _file("The encoding of text, if not UTF-8.")] = "utf-8-sig",
 ) -> Any:
-    costs = [_number_or_name(each) for each in cost or []]
+    costs = [number_or_name(each) for each in cost or []]
     chosen = (
         (costs if any(isinstance(each, str) for each in costs) else sum(costs)) if costs else None
     )
@@ -68,7 +68,7 @@ def load(
     )  # fmt: skip
 
 
-def _number_or_name(text: str) -> Any:
+def number_or_name(text: str) -> Any:
     try:
         return float(text)
     except ValueError:
@@ -87,13 +87,17 @@ def _built_in(name: str, states: int | None, changes: dict[str, Any]) -> Any:
 
 
 def takes_model(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of ``load``, and the model as its first argument."""
+    """Give a command the options of ``load``, and the model as its first argument.
+
+    If that argument is called ``load``, it gets the call that would load the model.
+    """
     shared = inspect.signature(load, eval_str=True).parameters
-    own = list(inspect.signature(command, eval_str=True).parameters.values())[1:]
+    taken, *own = inspect.signature(command, eval_str=True).parameters.values()
 
     @wraps(command)
     def run(**given: Any) -> None:
-        command(load(**{name: given.pop(name) for name in shared}), **given)
+        loading = partial(load, **{name: given.pop(name) for name in shared})
+        command(loading if taken.name == "load" else loading(), **given)
 
     first, *rest = shared.values()
     parameters = [first, *own, *rest]

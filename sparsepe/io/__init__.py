@@ -57,8 +57,9 @@ def read(
 def write(item: Any, file: str | os.PathLike[str]) -> None:
     """Write a model or a result, in the format that the suffix names, whole or not at all.
 
-    A model goes to .npz, which keeps everything, or to .tra (PRISM), .mtx or .csv. A result goes to
-    .csv by state name, or to .npy. A further .gz, .xz or .bz2 compresses.
+    A model goes to .npz, which keeps everything, or to .tra (PRISM), .csv, or as a bare matrix to
+    .mtx or .bin (PETSc). A result goes to .csv by state name, or to .npy. A further .gz, .xz or
+    .bz2 compresses.
     """
     from sparsepe.io.writing import write_item
 

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from sparsepe._core.arrays import Mask
 from sparsepe._core.errors import ModelError
 from sparsepe.io.draft import Draft, Payment
-from sparsepe.io.formats import drn, edges, explicit, matrices, native, umb
+from sparsepe.io.formats import drn, edges, explicit, matrices, native, petsc, umb
 from sparsepe.io.source import Source, blaming, plain_name
 from sparsepe.io.tables import reading as tables
 from sparsepe.io.tables.cells import WORKBOOKS, of_file
@@ -35,7 +35,7 @@ SUFFIXES = {
     "mtx": (".mtx",),
     "npz": (".npz",),
     "npy": (".npy",),
-    "petsc": (".bin", ".petsc"),
+    "petsc": petsc.SUFFIXES,
     "edges": (".edges", ".edgelist", ".el"),
     "table": (".csv", ".tsv", ".tab", ".txt", ".parquet", *WORKBOOKS),
 }
@@ -51,7 +51,7 @@ ARRAYS: dict[str, Callable[[Source], Any]] = {
     "mtx": matrices.matrix_market,
     "npz": matrices.scipy_matrix,
     "npy": matrices.numpy_array,
-    "petsc": matrices.petsc,
+    "petsc": petsc.read,
 }
 
 
@@ -110,7 +110,7 @@ def _draft(source: Source | pd.DataFrame, format: str | None, reading: Reading) 
             costs = source.path.with_name("g.bin")  # As madupite's examples name the pair.
             if source.path.name == "P.bin" and costs.exists():
                 with blaming(costs):
-                    draft.costs["g"] = tables.of_array(matrices.petsc(Source(costs)), draft)
+                    draft.costs["g"] = tables.of_array(petsc.read(Source(costs)), draft)
             return draft
     return tables.from_sheets(source, reading, partial(tables.read_model, reading=reading))
 

@@ -13,7 +13,7 @@ import pandas as pd
 from sparsepe._core.arrays import row_of_entry
 from sparsepe._core.errors import ModelError
 from sparsepe.io.atomic import replacing
-from sparsepe.io.formats import explicit, matrices, native, prism_writer
+from sparsepe.io.formats import explicit, matrices, native, petsc, prism_writer
 from sparsepe.io.source import COMPRESSORS, plain_name
 from sparsepe.io.tables.names import guarded
 from sparsepe.models.chain import Chain
@@ -65,6 +65,7 @@ MODEL_WRITERS: dict[str, Writer] = {
     ".npz": native.write,
     ".tra": prism_writer.write,
     ".mtx": matrices.write_matrix_market,
+    **dict.fromkeys(petsc.SUFFIXES, lambda model, path: petsc.write(matrices.bare(model), path)),
     ".csv": _write_long,
     ".tsv": _write_long,
 }

@@ -75,10 +75,12 @@ def check_entries(rows: Sparse, what: str, source: Place, target: Place, signed:
     raise ModelError(message)
 
 
-def stochastic(rows: Sparse, place: Place, loops: np.ndarray, normalize: bool) -> Sparse:
+def stochastic(
+    rows: Sparse, place: Place, loops: np.ndarray, normalize: bool, first: int = 0
+) -> Sparse:
     """Check that rows sum to 1. An empty row i gets a sure step to ``loops[i]``, unless that is -1.
 
-    Rows are never divided by their sums, which would round them.
+    Rows are never divided by their sums, which would round them. They count from ``first``.
     """
     lengths = np.diff(rows.indptr)
     if normalize and rows.nnz:
@@ -88,7 +90,7 @@ def stochastic(rows: Sparse, place: Place, loops: np.ndarray, normalize: bool) -
     filled = (lengths == 0) & (loops >= 0)
     off = ((lengths == 0) if normalize else (np.abs(sums - 1) > ROUNDING)) & ~filled
     if off.any():
-        raise ModelError(_sum_message(rows, sums, off, place))
+        raise ModelError(_sum_message(rows, sums, off, place, first))
     if filled.any():
         at = np.flatnonzero(filled)
         steps = sp.csr_array((np.ones(len(at)), (at, loops[at])), shape=rows.shape)
@@ -96,9 +98,10 @@ def stochastic(rows: Sparse, place: Place, loops: np.ndarray, normalize: bool) -
     return rows
 
 
-def _sum_message(rows: Sparse, sums: Floats, off: Mask, place: Place) -> str:
+def _sum_message(rows: Sparse, sums: Floats, off: Mask, place: Place, first: int) -> str:
     row, others = int(np.argmax(off)), int(off.sum()) - 1
-    message = f"the probabilities out of {place(row)} (row {row}) sum to {sums[row]:.7g}, not 1"
+    message = f"the probabilities out of {place(row)} (row {first + row}) "
+    message += f"sum to {sums[row]:.7g}, not 1"
     message += (
         f"; {others:,} more {'row is' if others == 1 else 'rows are'} off." if others else "."
     )

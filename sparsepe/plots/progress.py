@@ -16,11 +16,13 @@ def history(result: Any) -> Any:
         if losses
         else ("estimated_mean", "true_mean")
     )
+    if losses:
+        axes.set_yscale("log" if table["mean_loss"].min() > 0 else "symlog")
     for column in columns:
         if column in table and table[column].notna().any():
             axes.plot(table.index, table[column], ".-", label=column.replace("_", " "))
     axes.axvline(table.index[table["returned"]][0], color="k", linestyle=":", label="returned")
-    axes.set(xlabel="iteration", yscale="symlog" if losses else "linear", title=result.reason)
+    axes.set(xlabel="iteration", title=result.reason)
     axes.legend()
     return figure
 

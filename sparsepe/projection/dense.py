@@ -38,7 +38,7 @@ class DenseSpace:
         self.features, self.weights, self.ended = features, weights * ~ended, ended
         rows = features.T
         peaks = _sizes(rows)
-        change = np.diag(1 / np.where(peaks > 0, peaks, 1.0))
+        change = np.diag(1 / np.where(peaks > 1e-300, peaks, 1.0))
         extreme = peaks.max() > 1e100 or peaks[peaks > 0].min(initial=1) < 1e-100
         scaled = change @ rows if extreme else rows
         gram = inner(scaled, self.weights, scaled)

@@ -69,7 +69,7 @@ def test_the_bound_never_misses(name, monkeypatch, seeds):
             result = error.result
         if np.isfinite(result.error_bound):
             assert ef.errors(result.values, exact).max() <= result.error_bound, seed
-    assert met >= (600 if name in BUILDERS else 990)
+    assert met >= (0.6 if name in BUILDERS else 0.99) * len(seeds(1000))
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,9 +16,16 @@ import numpy as np
 import scipy.sparse as sp
 
 import sparsepe as spe
-from benchmarks.harness import Job, conclude, measure, race
+from benchmarks.harness import Job, conclude, measure, race, selected
 from benchmarks.linear_peers import PEERS, Problem
-from benchmarks.workloads import chains, renumbered, stored, warm_up
+from benchmarks.workloads import CHAINS, chains, renumbered, stored, warm_up
+
+# Running the likely winner first shortens the others' time limit, and changes no ratio.
+FAVOURITES = {
+    "garnet": ["value iteration with shift"],
+    **{name: ["PETSc ILU"] for name in ("network", "web", "savings", "inventory", "pendulum")},
+    **{name: ["SciPy spsolve"] for name in ("ageing", "map", "maze")},
+}
 
 
 def on_chain(call: Callable[[spe.Chain], object]) -> Callable[[Path], Job]:
@@ -42,7 +50,9 @@ def against_peers(options: Namespace) -> None:
     ratios = []
     for name, chain in chains(options):
         with stored(chain) as folder:
-            ratios.append(race(name, "evaluation:evaluate", PEERS, folder, options))
+            peers = {title: PEERS[title] for title in [*FAVOURITES.get(name, ()), *PEERS]}
+            peers = {t: c for t, c in peers.items() if re.search(options.peers, t)}
+            ratios.append(race(name, "evaluation:evaluate", peers, folder, options))
     conclude(ratios)
 
 
@@ -51,6 +61,19 @@ def shuffled(options: Namespace) -> None:
         with stored(chain) as plain, stored(renumbered(chain)) as mixed:
             before, after = (measure("evaluation:evaluate", f, options) for f in (plain, mixed))
         print(f"{name:<10}renumbered {after.seconds / before.seconds:.2f}x  ({after})", flush=True)
+
+
+def scaling(options: Namespace) -> None:
+    for name, build in selected(CHAINS, options).items():
+        timings = []
+        for states, repeats in ((options.states, options.repeats), (10 * options.states, 1)):
+            with stored(build(states)) as folder:
+                limits = {"repeats": repeats, "seconds": 10 * options.seconds, "gigabytes": 64}
+                timings.append(
+                    measure("evaluation:evaluate", folder, Namespace(**vars(options) | limits))
+                )
+        ratio = timings[1].seconds / timings[0].seconds
+        print(f"{name:<10}ten times the states {ratio:.1f}x  ({timings[1]})", flush=True)
 
 
 def long_run(options: Namespace) -> None:

@@ -7,7 +7,9 @@ returns the job. The job returns a note, or raises if its answer is not good eno
 import importlib
 import json
 import math
+import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -35,18 +37,27 @@ class Timing:
         return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB  {self.note}".rstrip()
 
 
+def launcher(python: str, ranks: int) -> list[str]:
+    """Open MPI's launcher from beside that Python, with a thread for each rank, on one machine."""
+    mpiexec = shutil.which("mpiexec", path=Path(python).parent) or "mpiexec"
+    flags = "--allow-run-as-root --oversubscribe --mca btl self,sm -x OMP_NUM_THREADS=1"
+    return [mpiexec, "-n", str(ranks), *flags.split(), python]
+
+
 def measure(
     contender: str, folder: Path, options: Namespace, cap: float = math.inf, python: str = ""
 ) -> Timing:
-    """Time ``module:function`` from this package."""
+    """Time ``module:function`` from this package, or ``module:function@ranks`` on MPI."""
     cap = min(cap, options.seconds)
     limits = cap, options.gigabytes, options.repeats
-    command = [python or sys.executable, "-m", __name__, contender, folder, json.dumps(limits)]
+    contender, _, ranks = contender.partition("@")
+    start = launcher(python, int(ranks)) if ranks else [python or sys.executable]
+    command = [*start, "-m", __name__, contender, folder, json.dumps(limits)]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     reports = [line for line in done.stdout.splitlines() if line.startswith('{"seconds"')]
     if reports:
         return Timing(**json.loads(reports[-1]))
-    if done.returncode == -signal.SIGALRM:
+    if done.returncode in (-signal.SIGALRM, 128 + signal.SIGALRM):
         return Timing(math.inf, note=f"over {cap:.1f} s")
     return Timing(math.inf, note=(done.stderr.strip().splitlines() or ["killed"])[-1][:90])
 
@@ -77,7 +88,7 @@ def selected(workloads: dict, options: Namespace) -> dict:
     return {name: w for name, w in workloads.items() if not options.only or name in options.only}
 
 
-def _memory(field: str) -> float:
+def memory(field: str) -> float:
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e9
 
@@ -88,15 +99,15 @@ def _work(contender: str, folder: str, limits: str) -> None:
     module, function = contender.split(":")
     job = getattr(importlib.import_module(f"benchmarks.{module}"), function)(Path(folder))
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, best = _memory("VmRSS"), math.inf
+    before, best = memory("VmRSS"), math.inf
     for _ in range(repeats):
         signal.setitimer(signal.ITIMER_REAL, cap)  # Its default action ends even a C call.
         start = time.perf_counter()
         note = job()
         best = min(best, time.perf_counter() - start)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        report = {"seconds": best, "gigabytes": _memory("VmHWM") - before, "note": str(note or "")}
-        print(json.dumps(report), flush=True)
+        report = {"seconds": best, "gigabytes": memory("VmHWM") - before, "note": str(note or "")}
+        os.write(1, f"{json.dumps(report)}\n".encode())  # One write, since ranks share the pipe.
 
 
 if __name__ == "__main__":

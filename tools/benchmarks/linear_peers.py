@@ -3,6 +3,7 @@
 This file imports nothing of sparsepe, so that another Python with PETSc can run it.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -30,8 +31,13 @@ class Problem:
         if residual is None:
             residual = self.g + self.discount * (self.P @ x) - x
         low, high = residual.min() / (1 - self.discount), residual.max() / (1 - self.discount)
-        shift = (low + high) / 2
-        return high - shift <= RTOL * max(abs(x.max() + shift), abs(x.min() + shift))
+        return within(low, high, x.min(), x.max())
+
+
+def within(low: float, high: float, least: float, most: float) -> bool:
+    """Whether values from least to most, whose errors lie from low to high, can meet RTOL."""
+    shift = (low + high) / 2
+    return high - shift <= RTOL * max(abs(most + shift), abs(least + shift))
 
 
 def contender(solve: Callable[..., np.ndarray], *modules: str) -> Callable[[Path], Job]:
@@ -77,33 +83,51 @@ def _bicgstab(problem: Problem, hierarchy: str = "") -> np.ndarray:
     return x
 
 
-def _petsc(problem: Problem, krylov: str, preconditioner: str) -> np.ndarray:
+def petsc(krylov: str, preconditioner: str, folder: Path) -> Job:
+    """On any number of ranks, each of which has its own rows before the clock starts."""
     from petsc4py import PETSc
 
-    A = problem.matrix()
-    matrix = PETSc.Mat().createAIJ(A.shape, csr=(A.indptr, A.indices, A.data))
-    x, b = matrix.createVecs()
-    b.array[:] = problem.g
-    solver = PETSc.KSP().create()
-    solver.setOperators(matrix)
-    solver.setType(krylov)
-    solver.getPC().setType(preconditioner)
-    if preconditioner == "lu":
-        solver.getPC().setFactorSolverType("mumps")
-    else:
-        solver.setPCSide(PETSc.PC.Side.RIGHT)
-        # No vector whose 2-norm is above this can pass, so the full test waits until then.
-        hopeful = 2 * len(problem.g) ** 0.5 * RTOL * np.abs(problem.g).max()
-        every = 1 if preconditioner == "hypre" else 4
+    problem = Problem(folder)
+    n, leak = len(problem.g), 1 - problem.discount
+    b = PETSc.Vec().createMPI(n)
+    start, stop = b.getOwnershipRange()
+    b.array[:], P = problem.g[start:stop], problem.P[start:stop]
+    # No vector whose residual's 2-norm is above this can pass, so the full test waits until then.
+    hopeful = 2 * n**0.5 * RTOL * np.abs(problem.g).max()
+    every = 1 if preconditioner == "hypre" else 4
+    PETSc.COMM_WORLD.barrier()
+
+    def job() -> None:
+        rows = sp.eye_array(stop - start, n, k=start, format="csr") - problem.discount * P
+        A = PETSc.Mat().createAIJ((b.sizes,) * 2, csr=(rows.indptr, rows.indices, rows.data))
+        x, residual, solver = b.duplicate(), b.duplicate(), PETSc.KSP().create()
+
+        def proves(x: PETSc.Vec) -> bool:
+            A.mult(x, residual)
+            residual.aypx(-1.0, b)
+            return within(
+                residual.min()[1] / leak, residual.max()[1] / leak, x.min()[1], x.max()[1]
+            )
 
         def test(ksp: object, step: int, norm: float) -> int:
             due = step and step % every == 0 and norm < hopeful
-            return 2 if due and problem.proves(solver.buildSolution().array) else 0
+            return 2 if due and proves(solver.buildSolution()) else 0
 
-        solver.setTolerances(max_it=10**6)
-        solver.setConvergenceTest(test)
-    solver.solve(b, x)
-    return x.array.copy()
+        solver.setOperators(A)
+        solver.setType(krylov)
+        solver.getPC().setType(preconditioner)
+        if preconditioner == "lu":
+            solver.getPC().setFactorSolverType("mumps")
+        else:
+            solver.setPCSide(PETSc.PC.Side.RIGHT)
+            solver.setTolerances(max_it=10**6)
+            solver.setConvergenceTest(test)
+        solver.solve(b, x)
+        if not proves(x):
+            raise SystemExit("stopped without a proof")
+        solver.destroy(), A.destroy()
+
+    return job
 
 
 spsolve = contender(lambda problem: sla.spsolve(problem.matrix().tocsc(), problem.g))
@@ -111,19 +135,19 @@ value_iteration = contender(_value_iteration)
 bicgstab = contender(_bicgstab)
 classical = contender(partial(_bicgstab, hierarchy="ruge_stuben_solver"), "pyamg")
 air = contender(partial(_bicgstab, hierarchy="air_solver"), "pyamg")
-petsc_ilu = contender(partial(_petsc, krylov="bcgs", preconditioner="ilu"), "petsc4py.PETSc")
-petsc_hypre = contender(partial(_petsc, krylov="bcgs", preconditioner="hypre"), "petsc4py.PETSc")
-petsc_hypre_gmres = contender(
-    partial(_petsc, krylov="gmres", preconditioner="hypre"), "petsc4py.PETSc"
-)
-petsc_mumps = contender(partial(_petsc, krylov="preonly", preconditioner="lu"), "petsc4py.PETSc")
+petsc_ilu = partial(petsc, "bcgs", "bjacobi")
+petsc_hypre = partial(petsc, "bcgs", "hypre")
+petsc_hypre_gmres = partial(petsc, "gmres", "hypre")
+petsc_mumps = partial(petsc, "preonly", "lu")
 
+CORES = len(os.sched_getaffinity(0))
 PEERS = {
-    "PETSc hypre, BiCGSTAB": "linear_peers:petsc_hypre",
-    "PETSc ILU, BiCGSTAB": "linear_peers:petsc_ilu",
+    "PETSc hypre, BiCGSTAB": f"linear_peers:petsc_hypre@{CORES}",
+    "PETSc ILU": f"linear_peers:petsc_ilu@{CORES}",
+    "PETSc ILU, one rank": "linear_peers:petsc_ilu",
     "value iteration with shift": "linear_peers:value_iteration",
-    "PETSc hypre, GMRES": "linear_peers:petsc_hypre_gmres",
-    "PETSc MUMPS": "linear_peers:petsc_mumps",
+    "PETSc hypre, GMRES": f"linear_peers:petsc_hypre_gmres@{CORES}",
+    "PETSc MUMPS": f"linear_peers:petsc_mumps@{CORES}",
     "SciPy spsolve": "linear_peers:spsolve",
     "SciPy BiCGSTAB": "linear_peers:bicgstab",
     "PyAMG classical": "linear_peers:classical",

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import sparsepe as spe
+from benchmarks import other_chains
 from benchmarks.harness import selected
 from sparsepe import gallery
 
@@ -28,6 +29,12 @@ CHAINS = {
     "clusters": gallery.nearly_decomposable,
     "ageing": lambda states: renumbered(gallery.machine_replacement(states)),
     "web": gallery.web_graph,
+    "inventory": other_chains.inventory,
+    "pendulum": other_chains.pendulum,
+    "maze": other_chains.maze,
+    "buffer": other_chains.periodic_buffer,
+    "savings": other_chains.savings,
+    "map": other_chains.deterministic_map,
 }
 
 

@@ -1,4 +1,4 @@
-"""Formats that hold one bare matrix or vector: Matrix Market, PETSc binary, NumPy and SciPy."""
+"""Formats that hold one bare matrix or vector: Matrix Market, NumPy and SciPy."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from sparsepe._core.arrays import Sparse
 from sparsepe._core.errors import ModelError
 from sparsepe.io.draft import Draft
 from sparsepe.io.lines import Lines
@@ -16,8 +17,6 @@ from sparsepe.io.source import Source, blaming, check_declared
 from sparsepe.models.chain import Chain
 from sparsepe.models.mdp import MDP
 from sparsepe.models.rows import canonical
-
-PETSC_MATRIX, PETSC_VECTOR = 1211216, 1211214
 
 
 def as_draft(matrix: Any) -> Draft:
@@ -65,36 +64,21 @@ def matrix_market(source: Source) -> Any:
     return matrix + sp.triu(matrix.T, 1) + sp.tril(matrix.T, -1)
 
 
+def bare(model: Chain | MDP) -> Sparse:
+    """The matrix that ``as_draft`` turns back into the model."""
+    P = model.transitions
+    if not isinstance(model, MDP):
+        return P
+    if P.shape[0] != model.n_states * model._actions.count:
+        raise ModelError("a bare matrix needs every action in every state. Write .npz or .tra.")
+    return P[model._actions.order]
+
+
 def write_matrix_market(model: Chain | MDP, path: Path) -> None:
     from scipy.io import mmwrite
 
-    P = model.transitions
-    if isinstance(model, MDP):
-        if P.shape[0] != model.n_states * model._actions.count:
-            raise ModelError("a bare matrix needs every action in every state. Write .npz or .tra.")
-        P = P[model._actions.order]
     with path.open("wb") as file:
-        mmwrite(file, P.tocoo(copy=True), symmetry="general")
-
-
-def petsc(source: Source) -> Any:
-    data = source.data()
-    with blaming(source.path, ValueError):
-        kind, rows = np.frombuffer(data, ">i4", 2).tolist()
-        if kind == PETSC_VECTOR and len(data) == 8 + 8 * rows:
-            return np.frombuffer(data, ">f8", rows, 8)
-        if kind != PETSC_MATRIX:
-            raise ModelError("this is no PETSc matrix or vector of doubles with 32-bit indices.")
-        columns, count = np.frombuffer(data, ">i4", 2, 8).tolist()
-        if min(rows, count) < 0 or len(data) != 16 + 4 * rows + 12 * count:
-            raise ModelError(f"its length does not fit {rows:,} rows and {count:,} entries.")
-        check_declared(columns, rows + count)
-        indptr = np.append(0, np.cumsum(np.frombuffer(data, ">i4", rows, 16)))
-        indices = np.frombuffer(data, ">i4", count, 16 + 4 * rows).astype(np.int32)
-        values = np.frombuffer(data, ">f8", count, 16 + 4 * (rows + count)).astype(float)
-        if indptr[-1] != count:
-            raise ModelError("the lengths of the rows disagree with the number of entries.")
-        return canonical(sp.csr_array((values, indices, indptr), (rows, columns)), "the matrix")
+        mmwrite(file, bare(model).tocoo(copy=True), symmetry="general")
 
 
 def numpy_array(source: Source) -> Any:

@@ -1,0 +1,123 @@
+"""One rank's rows of a chain, checked as on one machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsepe._core.arrays import Integers, Mask, Sparse
+from sparsepe._core.errors import ModelError
+from sparsepe.distributed.ranks import Halo, Ranks
+from sparsepe.models import chain as serial
+from sparsepe.models.model import checked_discount
+from sparsepe.models.rows import Cost, canonical, check_entries, stochastic
+from sparsepe.models.states import numbers
+from sparsepe.projection.bases import whole
+
+
+class Chain:
+    """A chain of which each rank builds and holds only its own ``rows``, a range.
+
+    Parameters
+    ----------
+    function
+        ``function(start, stop)`` returns ``(P, cost)`` or ``(P, cost, terminal)`` for those states.
+        P has a row for each of them, and a column for every state. The cost is a number or one for
+        each row, and ``terminal`` is a mask of the rows.
+    normalize
+        Take the rows of P as counts or weights.
+    comm
+        An mpi4py communicator, if not the world.
+    """
+
+    def __init__(
+        self, function: Callable[[int, int], tuple[Any, ...]], n_states: int, *,
+        discount: float = 1.0, normalize: bool = False, comm: Any = None,
+    ) -> None:  # fmt: skip
+        self._ranks = ranks = Ranks(comm)
+        with ranks.together():
+            self.n_states = whole(n_states, "n_states", ranks.count)
+            self.discount, self.rows = checked_discount(discount), ranks.own(self.n_states)
+            P = self._take(function(self.rows.start, self.rows.stop))
+            outside = (P.indices < self.rows.start) | (P.indices >= self.rows.stop)
+            foreign = _distinct(P.indices[outside])
+        settings = self.n_states, self.discount, self._terminal is None
+        if len(set(ranks.comm.allgather(settings))) > 1:
+            raise ModelError("the ranks differ in n_states, in discount, or in giving a terminal.")
+        self._halo = Halo(ranks, self.n_states, foreign)
+        with ranks.together():
+            self._links = self._checked(P, outside, normalize)
+
+    def __repr__(self) -> str:
+        return (
+            f"Chain({self.n_states:,} states, discount={self.discount}, "
+            f"rank {self._ranks.number} has rows {self.rows.start:,} to {self.rows.stop - 1:,})"
+        )
+
+    @property
+    def _ended(self) -> Mask:
+        return np.zeros(len(self.rows), bool) if self._terminal is None else self._terminal
+
+    def _place(self, row: int) -> str:
+        return f"state {self.rows[row]}"
+
+    def _take(self, given: Any) -> Sparse:
+        count, which = len(self.rows), f"states {self.rows.start:,} to {self.rows.stop - 1:,}"
+        if not isinstance(given, tuple) or len(given) not in (2, 3):
+            raise ModelError("the function must return (P, cost) or (P, cost, terminal).")
+        P, cost, terminal = given[0], given[1], given[2] if len(given) == 3 else None
+        P = P if sp.issparse(P) else numbers(P, "P")
+        if P.shape != (count, self.n_states):
+            raise ModelError(f"P for {which} has shape {P.shape}, not {(count, self.n_states)}.")
+        self._terminal = None if terminal is None else np.array(terminal)
+        if self._ended.dtype != bool or self._ended.shape != (count,):
+            raise ModelError(f"terminal for {which} must be a mask of {count:,} booleans.")
+        self._cost = cost if isinstance(cost, Cost) else Cost(numbers(cost, "cost"))
+        if self._cost.mean.shape == ():
+            self._cost = Cost(np.full(count, self._cost.mean))
+        if (mean := self._cost.mean).shape != (count,):
+            raise ModelError(f"cost for {which} has shape {mean.shape}, not {(count,)}.")
+        if not (finite := np.isfinite(mean)).all():
+            row = int(finite.argmin())
+            raise ModelError(f"the cost of {self._place(row)} is {mean[row]}.")
+        P = sp.csr_array(P)
+        if P.nnz and not 0 <= P.indices.min() <= P.indices.max() < self.n_states:
+            raise ModelError(
+                f"a transition from {which} leads outside the {self.n_states:,} states."
+            )
+        return P
+
+    def _checked(self, P: Sparse, outside: Mask, normalize: bool) -> Sparse:
+        """With the columns of the halo."""
+        halo, count = self._halo, len(self.rows)
+        columns = (P.indices - (self.rows.start - halo.own.start)).astype(np.int32, copy=False)
+        slots = np.searchsorted(halo.foreign, P.indices[outside])
+        slots[slots >= halo.own.start] += count
+        columns[outside] = slots
+        links = canonical(sp.csr_array((P.data, columns, P.indptr), (count, halo.size)), "P")
+        check_entries(
+            links, "probability", self._place, lambda j: f"state {halo.positions()[j]}", False
+        )
+        loops = np.where(self._ended, np.arange(halo.own.start, halo.own.stop), -1)
+        return stochastic(links, self._place, loops, normalize, self.rows.start)
+
+
+def shared_out(chain: serial.Chain, comm: Any = None) -> Chain:
+    """From a chain that every rank holds whole."""
+    serial.require_chain(chain, discrete="a solve on MPI ranks")
+    chain._require_cost()
+
+    def rows(start: int, stop: int) -> tuple[Any, ...]:
+        ends = None if chain.terminal is None else chain.terminal[start:stop]
+        return chain._rows[start:stop], chain._cost.of_rows(np.arange(start, stop)), ends
+
+    return Chain(rows, chain.n_states, discount=chain.discount, comm=comm)
+
+
+def _distinct(positions: Integers) -> Integers:
+    """Sorts in place, where ``np.unique`` would take several times the memory."""
+    positions.sort()
+    return np.append(positions[:1], positions[1:][positions[1:] != positions[:-1]])
