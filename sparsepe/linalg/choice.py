@@ -10,6 +10,8 @@ import numpy as np
 from sparsepe._core.arrays import Floats
 from sparsepe.linalg.classical import Hierarchy
 from sparsepe.linalg.direct import Banded, SparseLU, is_narrow
+from sparsepe.linalg.elimination import Elimination, is_thin
+from sparsepe.linalg.incomplete import Incomplete
 from sparsepe.linalg.krylov import Krylov
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Ladder, Method, Record
@@ -40,7 +42,7 @@ def choose(system: System, method: str, record: Record) -> Ladder:
     return Ladder(rungs, record)
 
 
-def core_ladder(matrix: Matrix, record: Record, factorise: bool) -> Ladder:
+def core_ladder(matrix: Matrix, record: Record, factorise: bool, eliminate: bool = True) -> Ladder:
     """The ladder for a matrix that substitution cannot take apart."""
     methods = Methods(matrix, record)
     first: list[Rung] = []
@@ -51,9 +53,12 @@ def core_ladder(matrix: Matrix, record: Record, factorise: bool) -> Ladder:
             first.append((Banded.name, lambda: Banded(matrix, record)))
         elif matrix.size <= SMALL:
             first, late = late, []
+        elif eliminate and is_thin(matrix):
+            rest = partial(core_ladder, record=record, factorise=True, eliminate=False)
+            first.append(("elimination", lambda: Elimination(matrix, record, rest)))
     rungs: list[Rung] = [
         *first,
-        ("BiCGSTAB with incomplete LU", methods.smoothed),
+        (Incomplete.name, lambda: Incomplete(matrix, record)),
         ("multigrid", methods.multigrid),
         ("weighted multigrid", partial(methods.weighted, 30, 120)),
         ("reweighted multigrid", partial(methods.weighted, 45, 400)),
@@ -73,13 +78,9 @@ class Methods:
         self.top = Level(matrix)
         self.weight: Floats | None = None
 
-    def smoothed(self) -> Method:
-        name = "BiCGSTAB with incomplete LU"
-        return Krylov(name, self.matrix, self.top.cycle, self.record, grace=6, patience=60)
-
     def multigrid(self) -> Method:
-        self.top.build()
-        return self._cycling("multigrid", 15, 80)
+        self.top.build(soft=True)
+        return self._cycling("multigrid", 24, 200)
 
     def weighted(self, grace: int, patience: int) -> Method:
         for _ in range(2):

@@ -21,7 +21,7 @@ class Krylov(Method):
 
     name: str
     matrix: Matrix
-    precondition: Callable[[Floats, bool], Floats]
+    precondition: Callable[[Floats, bool], Floats] | None
     record: Record
     grace: int
     patience: int
@@ -33,9 +33,12 @@ class Krylov(Method):
 
     def solve(self, b: Floats, goal: Goal) -> Floats:
         n, transposed = len(b), goal.transposed
-        x, r, p, v, t = np.zeros(n), b.copy(), b.copy(), np.empty(n), np.empty(n)
+        if goal.norm(b) <= goal.absolute:
+            return np.zeros(n)
+        r = self._begin(b, transposed)
+        x, p, v, t = np.zeros(n), r.copy(), np.empty(n), np.empty(n)
         watch = Watch(self.name, self.grace, self.patience)
-        first = goal.norm(b)
+        first = goal.norm(r)
         # Below this multiple of the solution, the recurrence no longer tracks the true residual.
         noise = 4 * ROUNDOFF * float(self.matrix.diagonal.mean())
 
@@ -51,21 +54,29 @@ class Krylov(Method):
                 raise Unsuited(reason, x if norm < first / 100 else None)
             return norm <= target, rho
 
-        if first <= goal.absolute:
-            return x
-        rho = (self.shadow * r).sum()
+        rho = np.einsum("i,i", self.shadow, r)
         while True:
-            z = self.precondition(p, transposed)
-            alpha = np.divide(rho, self.matrix.apply(z, v, self.shadow, transposed)[0])
+            z, mixed, _ = self._image(p, v, self.shadow, transposed)
+            alpha = np.divide(rho, mixed)
             if advance(alpha, z, v)[0]:
                 return x
-            z = self.precondition(r, transposed)
-            omega = np.divide(*self.matrix.apply(z, t, r, transposed))
-            previous = rho
+            z, mixed, square = self._image(r, t, r, transposed)
+            omega, previous = np.divide(mixed, square), rho
             done, rho = advance(omega, z, t)
             if done:
                 return x
             spread(_turn, n, rho / previous * alpha / omega, omega, r, v, p)
+
+    def _begin(self, b: Floats, transposed: bool) -> Floats:
+        """The first residual, in an array of its own."""
+        return b.copy()
+
+    def _image(
+        self, p: Floats, out: Floats, other: Floats, transposed: bool
+    ) -> tuple[Floats, float, float]:
+        """The preconditioned p, and what ``Matrix.apply`` returns for it."""
+        z = self.precondition(p, transposed) if self.precondition else p
+        return z, *self.matrix.apply(z, out, other, transposed)
 
 
 @Kernel

@@ -95,11 +95,15 @@ def merge(
             more_data[:used],
         )
         total += used
-    # SciPy's constructor would copy arrays that are views of much larger ones.
-    merged = sp.csr_array((count, count))
-    merged.data, merged.indices = data[:total], indices[:total].view(np.int32)
-    merged.indptr = np.cumsum(indptr, out=indptr).view(np.int32)
-    return Matrix(merged, new_leak, diagonal)
+    return Matrix(unchecked(np.cumsum(indptr, out=indptr), indices, data), new_leak, diagonal)
+
+
+def unchecked(indptr: Indices, indices: Indices, data: Floats) -> Sparse:
+    """A square matrix on the heads of longer arrays, which SciPy's constructor would copy."""
+    links = sp.csr_array((len(indptr) - 1,) * 2)
+    links.data, links.indices = data[: indptr[-1]], indices[: indptr[-1]].view(np.int32)
+    links.indptr = indptr.view(np.int32)
+    return links
 
 
 @Kernel

@@ -11,10 +11,12 @@ from sparsepe._core.threads import spread
 from sparsepe.linalg.coarsening import coarsen, entries
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.smoother import Smoother
+from sparsepe.linalg.softening import soften
 
 COARSEST = 300  # Rows at which a dense factorisation takes over.
 SWEEPS = 2  # Symmetric sweeps spent on the weights of each level.
 UNWEIGHTED = np.empty(0)
+CHEAP = 0.2  # The work on one level that is worth a second visit, over that on the finest.
 STRETCH = 1.4  # Piecewise constant corrections fall short, so they are stretched.
 
 
@@ -28,11 +30,20 @@ class Level:
         self.factors: tuple[Floats, np.ndarray] | None = None
         self.weight = UNWEIGHTED
 
-    def build(self, source: Floats | None = None, guess: Floats | None = None) -> Floats | None:
+    def build(
+        self,
+        source: Floats | None = None,
+        guess: Floats | None = None,
+        *,
+        soft: bool = False,
+        budget: float = 0.0,
+    ) -> Floats | None:
         """Build the levels below.
 
         Given a ``source``, rows are weighted by a rough solution of A'w = source, which makes the
         matrix nearly symmetric in its flows. That starts from ``guess``, and a better one returns.
+        ``soft`` levels need fewer second visits, so get one only if it reads fewer entries than the
+        ``budget``.
         """
         matrix, weight = self.matrix, None
         self.coarse = None
@@ -52,6 +63,12 @@ class Level:
         self.coarse = Level(coarse)
         # Two visits keep the total work linear only if levels shrink more than twofold.
         self.visits_twice = coarse.size > COARSEST and 2.4 * entries(coarse) < entries(matrix)
+        self.stretch = 1.0 if soft else STRETCH
+        if soft:
+            soften(matrix, self.group, coarse)
+            budget = budget or CHEAP * entries(matrix)
+            self.visits_twice &= 2 * entries(coarse) < budget
+            return self.coarse.build(soft=True, budget=budget / (1 + self.visits_twice))
         if weight is None:
             return self.coarse.build()
         factor = self.coarse.build(np.bincount(self.group, source), np.ones(coarse.size))
@@ -67,7 +84,7 @@ class Level:
         return self.smoothers[transposed]
 
     def cycle(self, b: Floats, transposed: bool) -> Floats:
-        """One W-cycle from zero. The next call overwrites the result."""
+        """One cycle from zero. The next call overwrites the result."""
         if self.factors:
             return np.asarray(lapack.dgetrs(*self.factors, b, trans=int(transposed))[0])
         smoother, coarse = self.smoother(transposed), self.coarse
@@ -81,7 +98,7 @@ class Level:
             correction = correction.copy()
             left = coarse.smoother(transposed).residual(restricted, correction)
             correction += coarse.cycle(left, transposed)
-            correction *= STRETCH
+            correction *= self.stretch
         spread(_prolong, len(x), self.group, up, correction, x)
         return smoother.finish(b, x, smoother.out)
 

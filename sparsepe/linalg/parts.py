@@ -106,7 +106,8 @@ def by_components(system: System, build: Callable[[Matrix], Method], record: Rec
     core = order[starts[first] : starts[last]]
     if system.spans_far or _nearly_deterministic(system):
         record.lines.append("Renumbered along the flow.")
-        if 8 * len(core) > system.size:  # For a small core, the search's own order will do.
+        # For a small core, or one of bare cycles, the search's own order will do.
+        if 8 * len(core) > system.size and system.weights.nnz > 1.2 * system.size:
             core = flow_order(system, core)
     else:
         # A local numbering is usually a lattice's, and gives regular aggregates.

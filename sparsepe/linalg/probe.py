@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from sparsepe._core.arrays import (
@@ -12,16 +10,17 @@ from sparsepe._core.arrays import (
     Index,
     Indices,
     OutFloats,
-    Sparse,
+    OutIndices,
     csr_parts,
     scale_rows,
 )
-from sparsepe._core.compiling import Kernel
-from sparsepe._core.threads import spread
+from sparsepe._core.compiling import Kernel, signed, unsigned
+from sparsepe._core.threads import each, ranges, spread
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited, Watch
 from sparsepe.linalg.system import System
 
 PATIENCE = 120  # Products that cost about as much as ordering and a Krylov solve.
+HEIGHT, WIDTH = 2**15, 12  # A tile has this many rows, and 2 to this power columns.
 STRIDE = 3  # Products between checks, which cost as much as one or two.
 
 
@@ -33,23 +32,34 @@ class Probe(Method):
     def __init__(self, system: System, record: Record) -> None:
         self.system, self.record = system, record
         self.step, self.factors, self.rate = system.splitting()
+        self.tiles: dict[bool, tuple[Indices, Indices, Indices, Floats]] = {}
 
-    @cached_property
-    def step_back(self) -> Sparse:
-        return scale_rows(self.step, self.factors).T.tocsr()
+    def _tiled(self, transposed: bool) -> tuple[Indices, Indices, Indices, Floats]:
+        if transposed not in self.tiles:
+            step, factors, n = self.step, self.factors, self.system.size
+            if transposed:
+                step, factors = scale_rows(step, factors).T.tocsr(), 1.0 - self.system.fixed
+            lists = np.empty(step.nnz, np.uint32), np.empty(step.nnz, np.uint32), np.empty(step.nnz)
+            room = (n >> WIDTH) + 3
+            each(
+                lambda span: _tile(
+                    *span, *csr_parts(step), factors, np.empty(room, np.uint32), *lists
+                ),
+                ranges(n),
+            )
+            self.tiles[transposed] = csr_parts(step)[0], *lists
+        return self.tiles[transposed]
 
     def solve(self, b: Floats, goal: Goal) -> Floats:
-        fixed = self.system.fixed
-        shifted = not goal.transposed and not fixed.any()
-        step = csr_parts(self.step_back if goal.transposed else self.step)
-        factors = 1.0 - fixed if goal.transposed else self.factors
+        shifted = not goal.transposed and not self.system.fixed.any()
+        step = self._tiled(goal.transposed)
         # Mass that starts in one place needs some steps to spread before it can settle.
         watch = Watch(self.name, 2 if shifted else 6, PATIENCE // STRIDE, STRIDE)
         total, term, following = np.zeros(len(b)), np.empty(len(b)), b / self.rate
         while True:
             for _ in range(STRIDE):
                 term, following = following, term
-                spread(_advance, len(b), *step, factors, term, following, total)
+                spread(_advance, len(b), *step, term, following, total)
             self.record.iterations += STRIDE
             answer, unsettled, gap = self._shift(following) if shifted else _close(term, following)
             answer = answer + total
@@ -77,13 +87,35 @@ def _close(term: Floats, following: Floats) -> tuple[Floats, Floats, float]:
 
 
 @Kernel
-def _advance(
+def _tile(
     start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats, factors: Floats,
+    counts: OutIndices, rows: OutIndices, columns: OutIndices, values: OutFloats,
+) -> None:  # fmt: skip
+    """Sort each band of rows by column, so its sums stay in the cache while the vector streams."""
+    for low in range(start, stop, HEIGHT):
+        high = min(low + HEIGHT, signed(stop))
+        for tile in range(len(counts)):
+            counts[tile] = indptr[low] if tile == 0 else 0
+        for k in range(indptr[low], indptr[high]):
+            counts[(indices[k] >> WIDTH) + 1] += 1
+        for tile in range(1, len(counts)):
+            counts[tile] += counts[tile - 1]
+        for i in range(low, high):
+            for k in range(indptr[i], indptr[i + 1]):
+                at = counts[indices[k] >> WIDTH]
+                rows[at], columns[at], values[at] = i, indices[k], factors[i] * data[k]
+                counts[indices[k] >> WIDTH] = at + 1
+
+
+@Kernel
+def _advance(
+    start: Index, stop: Index, indptr: Indices, rows: Indices, columns: Indices, values: Floats,
     term: Floats, following: OutFloats, total: OutFloats,
 ) -> None:  # fmt: skip
-    for i in range(start, stop):
-        mean = 0.0
-        for k in range(indptr[i], indptr[i + 1]):
-            mean += data[k] * term[indices[k]]
-        following[i] = factors[i] * mean
-        total[i] += term[i]
+    for low in range(start, stop, HEIGHT):
+        high = min(low + HEIGHT, signed(stop))
+        for i in range(unsigned(low), unsigned(high)):
+            following[i] = 0.0
+            total[i] += term[i]
+        for k in range(indptr[low], indptr[high]):
+            following[rows[k]] += values[k] * term[columns[k]]

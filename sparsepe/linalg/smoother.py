@@ -55,7 +55,7 @@ class Smoother:
             _factorise(*span, *arrays, *dense, *csr_parts(links))
             return *span, *arrays, *dense
 
-        self.blocks = each(factorise, _blocks(links, diagonal))
+        self.blocks = each(factorise, blocks(links, diagonal))
 
     def start(self, b: Floats) -> Floats:
         """Smooth from zero, leaving the result in ``x``."""
@@ -87,7 +87,7 @@ class Smoother:
         return out
 
 
-def _blocks(links: Sparse, diagonal: Floats) -> list[tuple[int, int]]:
+def blocks(links: Sparse, diagonal: Floats) -> list[tuple[int, int]]:
     """A range for each thread, unless a sample of the links shows that too many would cross.
 
     A nearly triangular matrix is always kept whole, since one sweep then nearly solves it.

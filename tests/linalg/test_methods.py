@@ -11,10 +11,13 @@ from scipy.sparse import linalg as sla
 
 import exact_fractions as ef
 import sparsepe as spe
+from benchmarks.workloads import CHAINS
 from sparsepe._core import threads
 from sparsepe.linalg import Solver, System, classical, multigrid, rational
 from sparsepe.linalg.choice import Methods
 from sparsepe.linalg.direct import Banded, SparseLU
+from sparsepe.linalg.elimination import Elimination
+from sparsepe.linalg.incomplete import Incomplete
 from sparsepe.linalg.method import Ladder
 from sparsepe.linalg.parts import by_components, whole
 from sparsepe.linalg.probe import Probe
@@ -29,7 +32,8 @@ BUILDERS = {
     "substitution": lambda system, record: by_components(system, None, record),
     "banded": on_whole(Banded),
     "lu": on_whole(SparseLU),
-    "smoothed": on_whole(lambda *both: Methods(*both).smoothed()),
+    "smoothed": on_whole(Incomplete),
+    "elimination": on_whole(lambda m, r: Elimination(m, r, partial(SparseLU, record=r))),
     "multigrid": on_whole(lambda *both: Methods(*both).multigrid()),
     "weighted": on_whole(lambda *both: Methods(*both).weighted(30, 120)),
     "classical": on_whole(lambda *both: Methods(*both).classical(air=False)),
@@ -90,7 +94,9 @@ def test_the_residual_encloses_the_exact_one(transposed, normalized, seeds):
         assert radius.max() <= 1e-15 * np.abs(residual).max() + 1e-26 * np.abs(x).max() + 1e-290
 
 
-@pytest.mark.parametrize("name", [name for name in BUILDERS if name != "substitution"])
+@pytest.mark.parametrize(
+    "name", [name for name in BUILDERS if name not in ("substitution", "elimination")]
+)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_each_method_solves_a_larger_system_on_three_threads(name, transposed, monkeypatch):
     monkeypatch.setattr(threads, "SMALLEST_RANGE", 200)
@@ -104,6 +110,19 @@ def test_each_method_solves_a_larger_system_on_three_threads(name, transposed, m
     expected = sla.spsolve(sp.csc_array(A.T if transposed else A), chain.cost)
     assert found.converged
     np.testing.assert_allclose(found.x, expected, rtol=0, atol=found.bound + 1e-11)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("name", ["maze", "map"])
+def test_elimination_takes_thin_chains_apart(name, transposed):
+    chain = CHAINS[name](10_000)
+    A = sp.eye_array(10_000) - chain.discount * chain.transitions
+    solver = Solver(chain._system(chain._ended))
+    found = solver.solve(chain.cost, rtol=1e-9, transposed=transposed)
+    assert "elimination" in solver.method.name
+    assert solver.record.iterations <= 6
+    expected = sla.spsolve(sp.csc_array(A.T if transposed else A), chain.cost)
+    np.testing.assert_allclose(found.x, expected, rtol=1e-9, atol=1e-7)
 
 
 def test_components_are_scipys_and_in_order():
