@@ -114,8 +114,7 @@ def _estimate(chain: Chain) -> Floats:
                 x = x + coarse.Phi @ coarse.one_step_inverse(
                     coarse.D @ (step.cost - step.difference(x[None])[0]), False
                 )
-            for sweep in range(SWEEPS):
-                sweeper.sweep(cost, x, sweep % 2 == 1)
+            sweeper.sweeps(cost, x, (sweep % 2 == 1 for sweep in range(SWEEPS)), 0.0)
         return largest(step.cost - step.difference(x[None])[0]), x
 
     starts = [np.zeros(n)]

@@ -69,7 +69,7 @@ def race(name: str, ours: str, peers: dict[str, str], folder: Path, options: Nam
     """
     own = measure(ours, folder, options)
     print(f"{name}\n  {'sparsepe':<28}{own}", flush=True)
-    best = RATIO_CAP * own.seconds
+    best = min(RATIO_CAP * own.seconds, options.seconds)  # No peer is known to be slower.
     for title, contender in peers.items():
         python = options.petsc_python if "petsc" in contender else ""
         timing = measure(contender, folder, options, 1.1 * best, python)

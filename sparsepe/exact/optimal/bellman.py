@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,9 +21,10 @@ from sparsepe._core.arrays import (
     csr_parts,
     row_sums,
     scale_rows,
+    with_entries,
 )
-from sparsepe._core.compiling import Kernel
-from sparsepe._core.threads import spread
+from sparsepe._core.compiling import Kernel, unsigned
+from sparsepe._core.threads import each, ranges, spread
 from sparsepe.linalg import System
 
 
@@ -96,9 +98,29 @@ class Bellman:
         weight = 1 + len(cost) // self.size
         return gap, sum(spread(_improve, self.size, *arrays, weight=weight))
 
-    def sweep(self, cost: Floats, x: Floats, backward: bool) -> float:
-        """A sweep of Gauss-Seidel value iteration. Returns the largest change."""
-        return _sweep(self.starts, *csr_parts(self.step), cost, x, backward)
+    @cached_property
+    def leaving(self) -> tuple[Sparse, Floats]:
+        """The rows with their self-loops solved for, and the factors on their costs."""
+        step = self.step
+        data, factors = np.empty(step.nnz), np.empty(step.shape[0])
+        spread(_without_loops, self.size, self.starts, *csr_parts(step), data, factors, weight=4)
+        return with_entries(step, data), factors
+
+    def sweeps(self, cost: Floats, x: Floats, directions: Iterable[bool], target: float) -> None:
+        """Gauss-Seidel value iteration, backward or not, until x changes by less than the target.
+
+        Each thread works on a copy of x, so that the result does not depend on their timing.
+        """
+        rows, factors = self.leaving
+        model = self.starts, *csr_parts(rows), cost * factors
+        parts = [(*span, *model, x.copy()) for span in ranges(self.size, weight=2)]
+        for backward in directions:
+            change = max(each(lambda part: _sweep(*part), [(*part, backward) for part in parts]))
+            for start, stop, *_, own in parts:
+                for other in (x, *(part[-1] for part in parts if part[-1] is not own)):
+                    other[start:stop] = own[start:stop]
+            if change < target:
+                break
 
 
 @Kernel
@@ -125,22 +147,33 @@ def _improve(
 
 
 @Kernel
-def _sweep(
-    starts: Indices, indptr: Indices, indices: Indices, data: Floats, cost: Floats, x: OutFloats,
-    backward: bool,
-) -> float:  # fmt: skip
-    n, change = len(x), 0.0
-    for place in range(n):
-        i, best = np.uint32(n - 1 - place if backward else place), np.inf
+def _without_loops(
+    start: Index, stop: Index, starts: Indices, indptr: Indices, indices: Indices, data: Floats,
+    out: OutFloats, factors: OutFloats,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
         for row in range(starts[i], starts[i + 1]):
-            total, stay = cost[row], 0.0
+            stay = 0.0
             for k in range(indptr[row], indptr[row + 1]):
-                if indices[k] == i:
-                    stay += data[k]
-                else:
-                    total += data[k] * x[indices[k]]
-            if stay > 0:  # Solving for the self-loop is safe unless it all but never ends.
-                total = total / (1 - stay) if stay < 1 - 1e-6 else total + stay * x[i]
+                stay += data[k] if indices[k] == i else 0.0
+            solved = stay < 1 - 1e-6  # That is safe unless the loop all but never ends.
+            factors[row] = factor = 1 / (1 - stay) if solved else 1.0
+            for k in range(indptr[row], indptr[row + 1]):
+                out[k] = 0.0 if solved and indices[k] == i else factor * data[k]
+
+
+@Kernel
+def _sweep(
+    start: Index, stop: Index, starts: Indices, indptr: Indices, indices: Indices, data: Floats,
+    cost: Floats, x: OutFloats, backward: bool,
+) -> float:  # fmt: skip
+    change = 0.0
+    for place in range(start, stop):
+        i, best = unsigned(stop - 1 - (place - start) if backward else place), np.inf
+        for row in range(starts[i], starts[i + 1]):
+            total = cost[row]
+            for k in range(indptr[row], indptr[row + 1]):
+                total += data[k] * x[indices[k]]
             best = min(best, total)
         if best < np.inf:
             change, x[i] = max(change, abs(best - x[i])), best

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -86,9 +87,8 @@ class Iteration:
         """Sweep along the policy's flow, if it has one, and longer after a slow evaluation."""
         ahead = 0.5 if first else solver.system.share_ahead
         directions = (False, True) if 0.25 < ahead < 0.75 else (ahead > 0.5,)
-        for count in range(max(SWEEPS, EFFORT[len(directions)] * solver.record.iterations)):
-            if self.bellman.sweep(cost, x, directions[count % len(directions)]) < target:
-                break
+        count = max(SWEEPS, EFFORT[len(directions)] * solver.record.iterations)
+        self.bellman.sweeps(cost, x, islice(cycle(directions), count), target)
         solver.record.iterations = 0
 
     def _solve(self, solver: Solver, b: Floats, target: float) -> Floats:
