@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-mpi lint docs
+.PHONY: demo test test-all test-mpi test-oldest lint docs
 
 demo: .venv/base
 	$(BIN)/sparsepe evaluate gallery:queue_network --states 1000000
@@ -14,6 +14,11 @@ test-all: .venv/test
 
 test-mpi: .venv/mpi/ready
 	PATH="$(CURDIR)/.venv/mpi/bin:$$PATH" pytest -q tests/distributed/test_mpi.py
+
+test-oldest:
+	$(PYTHON) -m venv .venv/oldest
+	.venv/oldest/bin/pip install -q -e ".[test]" "numpy==2.0.0" "scipy==1.14.0" "numba==0.60.0"
+	.venv/oldest/bin/pytest -q
 
 docs: .venv/docs
 	$(BIN)/mkdocs build --strict

@@ -43,6 +43,23 @@ def convergence():
     return spe.plots.convergence(lstd, paths, lstd.limit(chain, plan), start=1_275)
 
 
+def values():
+    from matplotlib.figure import Figure
+
+    figure, side = Figure(figsize=(9, 3.6), layout="constrained"), 1_000
+    grid = spe.gallery.slippery_grid(40_000)
+    maps = {
+        "Two queues in series, a million states": spe.evaluate(spe.gallery.tandem_queue(side**2)),
+        "The best way to a corner, over mud": spe.solve(grid),
+    }
+    for axes, (title, found) in zip(figure.subplots(1, 2), maps.items(), strict=True):
+        square = found.values.reshape(round(len(found.values) ** 0.5), -1).T
+        figure.colorbar(axes.imshow(square, origin="lower"), label="expected cost")
+        axes.contour(square, 12, colors="w", linewidths=0.5)
+        axes.set_title(title, fontsize=10)
+    return figure
+
+
 def study():
     chain = spe.gallery.tandem_queue(40_000)
     sizes = [16, 64, 256, 1_024]
@@ -68,7 +85,7 @@ def adaptation():
     return spe.plots.adaptation(chain, tuned, exact=exact)
 
 
-DRAWN = countdown, block_weights, convergence, study, partition, history, adaptation
+DRAWN = values, countdown, block_weights, convergence, study, partition, history, adaptation
 FIGURES = {draw.__name__: draw for draw in DRAWN}
 
 if __name__ == "__main__":

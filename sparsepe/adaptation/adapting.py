@@ -19,6 +19,7 @@ from sparsepe.adaptation.online import Tracker, batches
 from sparsepe.adaptation.point import Point
 from sparsepe.adaptation.setting import Setting
 from sparsepe.exact.results import summary
+from sparsepe.models.states import States
 from sparsepe.models.trajectories import Trajectories
 from sparsepe.projection.bases import whole
 from sparsepe.projection.equation import Singular
@@ -39,6 +40,14 @@ class Adaptation:
     coefficients: Floats = field(repr=False)
     history: Any = field(repr=False)
     initial_values: Floats = field(repr=False)
+    _states: States = field(repr=False)
+
+    def to_frame(self) -> Any:
+        """The values after and before as a DataFrame, by state name."""
+        import pandas as pd
+
+        columns = {"value": self.values, "initial_value": self.initial_values}
+        return pd.DataFrame(columns, self._states.frame_index())
 
     def __repr__(self) -> str:
         return summary(self)
@@ -95,7 +104,8 @@ def adapt(
     history["best"] = history["objective"].cummin().ffill()
     coefficients = end.setting.sign * end.r
     before, after = (_values(point, stop_cost) for point in (start, end))
-    return Adaptation(end.family, after, float(end.objective[0]), coefficients, history, before)
+    rest = coefficients, history, before, end.setting.states
+    return Adaptation(end.family, after, float(end.objective[0]), *rest)
 
 
 def _values(point: Point, stop_cost: Any) -> Floats:

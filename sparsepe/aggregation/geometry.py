@@ -16,10 +16,10 @@ from sparsepe.models.states import numbers
 from sparsepe.projection.bases import coordinates_of, group_numbers, per_axis, unit_box, whole
 
 
-def boxes(states: Any, counts: Any = None, *, edges: Any = None) -> Integers:
+def boxes(coordinates: Any, counts: Any = None, *, edges: Any = None) -> Integers:
     """A label for each state, by equal boxes, or by the inner ``edges`` of each axis.
 
-    ``states`` is a model with coordinates, or the coordinates. A state on an edge goes above it.
+    ``coordinates`` may be a model that has them. A state on an edge goes above it.
 
     >>> boxes([0, 1, 2, 3], 2), boxes([0, 1, 2, 3], edges=[[1]])
     (array([0, 0, 1, 1]), array([0, 1, 1, 1]))
@@ -27,10 +27,10 @@ def boxes(states: Any, counts: Any = None, *, edges: Any = None) -> Integers:
     if (counts is None) == (edges is None):
         raise TypeError("pass either counts or edges=.")
     if edges is None:
-        points = unit_box(states)
+        points = unit_box(coordinates)
         counts = per_axis(counts, points, "counts")
         return group_numbers(np.minimum(points * counts, counts - 1).astype(int))
-    points = coordinates_of(states)
+    points = coordinates_of(coordinates)
     edges = [edges] if points.shape[1] == 1 and all(np.ndim(each) == 0 for each in edges) else edges
     if len(edges) != points.shape[1]:
         raise ModelError(f"edges needs a list for each of the {points.shape[1]} axes.")
@@ -54,11 +54,11 @@ def levels(values: Any, groups: int, *, quantiles: bool = False) -> Integers:
     )
 
 
-def grid(states: Any, counts: Any) -> Aggregation:
+def grid(coordinates: Any, counts: Any) -> Aggregation:
     """Representative states near a grid of ``counts`` points an axis, and linear interpolation."""
     from scipy.spatial import KDTree
 
-    points = unit_box(states)
+    points = unit_box(coordinates)
     hats, nodes = hat_functions(points, per_axis(counts, points, "counts"))
     nearest = KDTree(points, balanced_tree=False, compact_nodes=False).query(nodes)[1]
     chosen, column = np.unique(nearest, return_inverse=True)
@@ -98,9 +98,9 @@ def hat_functions(points: Floats, counts: Integers) -> tuple[Sparse, Floats]:
     )
 
 
-def even_counts(states: Any, groups: int) -> Integers:
+def even_counts(coordinates: Any, groups: int) -> Integers:
     """Counts for the axes whose product is as near below ``groups`` as it can evenly be."""
-    room = np.array([len(np.unique(axis)) for axis in coordinates_of(states).T])
+    room = np.array([len(np.unique(axis)) for axis in coordinates_of(coordinates).T])
     counts = np.ones(len(room), int)
     while (fits := (counts < room) & (counts.prod() // counts * (counts + 1) <= groups)).any():
         if fits.sum() == 1:

@@ -18,9 +18,8 @@ from sparsepe.models.states import States
 from sparsepe.projection.bases import indicators, whole
 from sparsepe.simulation.plan import policy_shares
 
-FAINT = (
-    0.01  # In a coarse graph, an edge under this share of the strongest at both ends is dropped.
-)
+# In a coarse graph, an edge under this share of the strongest at both ends is dropped.
+FAINT = 0.01
 
 
 def moving_chain(model: Chain | MDP) -> Chain:
@@ -46,12 +45,12 @@ def coarse_groups(P: Sparse, most: int) -> Integers:
 
 
 def communities(
-    model: Chain | MDP, method: Any = "louvain", *, nodes: int = 10_000, seed: int | None = 0
+    model: Chain | MDP, algorithm: Any = "louvain", *, nodes: int = 10_000, seed: int | None = 0
 ) -> Integers:
     """A label for each state, by NetworkX's "louvain" or "label_propagation".
 
-    ``method`` may be any function from an undirected graph with weights to sets of nodes. The graph
-    is that of the flows, after a chain of more than ``nodes`` states has been coarsened.
+    ``algorithm`` may be any function from an undirected graph with weights to sets of nodes. The
+    graph is that of the flows, after a chain of more than ``nodes`` states has been coarsened.
     """
     import networkx as nx
 
@@ -63,8 +62,8 @@ def communities(
             seed=seed,
         ),
     }
-    if not callable(method) and method not in named:
-        raise ValueError(f"method must be a function, or one of {list(named)}, not {method!r}.")
+    if not callable(algorithm) and algorithm not in named:
+        raise ValueError(f"algorithm must be a function or in {list(named)}, not {algorithm!r}.")
     with progress("Finding communities"):
         P = moving_chain(model).transitions
         group = coarse_groups(P, whole(nodes, "nodes", 1))
@@ -79,5 +78,7 @@ def communities(
             flows.data[(flows.data < floor) & (row != flows.indices)] = 0.0
             flows.eliminate_zeros()
         report("searching the graph")
-        found = (method if callable(method) else named[method])(nx.from_scipy_sparse_array(flows))
+        found = (algorithm if callable(algorithm) else named[algorithm])(
+            nx.from_scipy_sparse_array(flows)
+        )
         return as_scheme([set(each) for each in found], States(flows.shape[0])).groups[group]

@@ -94,9 +94,8 @@ class Loop:
         history = pd.DataFrame(self.rows, pd.RangeIndex(1, len(self.rows) + 1, name="iteration"))
         history["returned"] = np.arange(len(history)) == best.row
         values = evaluator.by_state(best.values, best.policy)
-        return ApproximatePolicy(
-            best.policy, values, reason, len(history), best.coefficients, best.exact, history
-        )
+        found_with = reason, len(history), best.coefficients, best.exact, history
+        return ApproximatePolicy(best.policy, values, *found_with, _model=evaluator.mdp)
 
     def _exact_values(self, policy: Integers) -> Floats | None:
         mdp = self.evaluator.mdp

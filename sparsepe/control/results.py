@@ -7,6 +7,9 @@ from typing import Any
 
 from sparsepe._core.arrays import Floats, Integers, Mask
 from sparsepe.exact.results import summary
+from sparsepe.models.mdp import MDP
+from sparsepe.models.model import Model
+from sparsepe.models.states import States
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +33,21 @@ class ApproximatePolicy:
     coefficients: Floats | None = field(repr=False)
     policy_values: Floats | None = field(repr=False)
     history: Any = field(repr=False)
+    _model: Model | None = field(default=None, repr=False, kw_only=True)
+
+    def to_frame(self) -> Any:
+        """The policy and its values as a DataFrame, by state name."""
+        import pandas as pd
+
+        model, chosen = self._model, "stop" if hasattr(self, "stopping_set") else "action"
+        columns: dict[str, Any] = {"value": self.values}
+        if self.policy_values is not None:
+            columns["policy_value"] = self.policy_values
+        columns[chosen] = getattr(self, "stopping_set", self.policy)
+        if isinstance(model, MDP):
+            columns[chosen] = model._actions.named(self.policy)
+        states = States(len(self.values)) if model is None else model._states
+        return pd.DataFrame(columns, states.frame_index())
 
     def __repr__(self) -> str:
         return summary(self)

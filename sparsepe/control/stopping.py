@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,8 @@ def from_model(
     if smoothing:
         applies = chain.discount < 1 and is_invariant(step.discounted / (chain.discount or 1), xi)
         bound = chain.discount * smoothing / (1 - chain.discount) if applies else math.inf
-    return _result(features, f, sign, [*iterates, r], step.ended, exact, bound, losses)
+    found = _result(features, f, sign, [*iterates, r], step.ended, exact, bound, losses)
+    return replace(found, _model=chain)
 
 
 def from_paths(

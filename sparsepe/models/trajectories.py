@@ -119,7 +119,7 @@ class Trajectories:
         record = recording.of_gymnasium(environment, behavior, target, episodes, length, seed)
         return cls.from_transitions(**record)._with(_rewards=True)
 
-    def with_second(self, other: Trajectories) -> Trajectories:
+    def _with_second(self, other: Trajectories) -> Trajectories:
         """Add an independent step from each state. ``other`` has the same states, in order."""
         if (
             len(other) != len(self)

@@ -25,19 +25,19 @@ def study(table: Any, *, column: str = "sup_error") -> Any:
     return figure
 
 
-def partition(model: Any, aggregated: Any, *, exact: Any = None) -> Any:
+def partition(model: Any, result: Any, *, exact: Any = None) -> Any:
     """The groups of a result of ``aggregate``, and its error, over the first two coordinates."""
     if exact is None:
         exact = solve(model) if isinstance(model, MDP) else evaluate(model)
-    error, points = aggregated.values - getattr(exact, "values", exact), places(model)
+    error, points = result.values - getattr(exact, "values", exact), places(model)
     figure, (left, right) = panels(2)
     if points.shape[1] == 1:
-        curve(left, points[:, 0], aggregated.groups, ".")
+        curve(left, points[:, 0], result.groups, ".")
         curve(right, points[:, 0], error)
         left.set(xlabel="state", ylabel="group")
         right.set(xlabel="state", ylabel="error")
         return figure
-    colours = np.random.default_rng(0).integers(20, size=aggregated.groups.max() + 1)
-    shade(left, points, colours[aggregated.groups], "groups", "tab20")
+    colours = np.random.default_rng(0).integers(20, size=result.groups.max() + 1)
+    shade(left, points, colours[result.groups], "groups", "tab20")
     shade(right, points, error, "error")
     return figure

@@ -48,10 +48,10 @@ def convergence(
     return figure
 
 
-def horizons(named: Mapping[Any, Horizon], steps: int, *, state: int = 0) -> Any:
+def horizons(horizons: Mapping[Any, Horizon], steps: int, *, state: int = 0) -> Any:
     """The weight of each number of steps, at one state."""
     figure, (axes,) = panels()
-    for name, horizon in named.items():
+    for name, horizon in horizons.items():
         table = np.atleast_2d(horizon.coefficients(steps))
         axes.plot(np.arange(1, steps + 1), table[min(state, len(table) - 1)], label=literal(name))
     axes.set(xlabel="steps", ylabel="weight")

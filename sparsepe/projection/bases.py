@@ -22,13 +22,13 @@ from sparsepe.models.states import numbers
 __all__ = ["fourier", "indicators", "polynomial", "radial", "tiles"]
 
 
-def polynomial(states: Any, degree: int) -> Floats:
+def polynomial(coordinates: Any, degree: int) -> Floats:
     """All monomials up to a total degree, the constant first, with axes running from -1 to 1.
 
     >>> polynomial([0, 5, 10], 2)[:, 2]
     array([1., 0., 1.])
     """
-    points = 2 * unit_box(states) - 1
+    points = 2 * unit_box(coordinates) - 1
     axes = points.shape[1]
     features = _table(points, math.comb(axes + whole(degree, "degree", 0), degree))
     column: dict[tuple[int, ...], int] = {(): 0}
@@ -40,17 +40,17 @@ def polynomial(states: Any, degree: int) -> Floats:
     return features
 
 
-def fourier(states: Any, order: int) -> Floats:
+def fourier(coordinates: Any, order: int) -> Floats:
     """``cos(π k·x)`` for each vector k of whole numbers from 0 to ``order``."""
-    points = unit_box(states)
+    points = unit_box(coordinates)
     features = _table(points, (whole(order, "order", 0) + 1) ** points.shape[1])
     waves = np.indices((order + 1,) * points.shape[1]).reshape(points.shape[1], -1)
     return np.cos(np.matmul(points, np.pi * waves, out=features), out=features)
 
 
-def radial(states: Any, counts: Any, *, width: float = 1.0) -> Floats:
+def radial(coordinates: Any, counts: Any, *, width: float = 1.0) -> Floats:
     """Gaussians on a grid with ``counts`` centres along each axis; ``width`` is in its spacings."""
-    points = unit_box(states)
+    points = unit_box(coordinates)
     counts = per_axis(counts, points, "counts")
     features = _table(points, math.prod(counts.tolist()))
     if not 0 < width < math.inf:
@@ -61,9 +61,9 @@ def radial(states: Any, counts: Any, *, width: float = 1.0) -> Floats:
     return features
 
 
-def tiles(states: Any, counts: Any, *, tilings: int = 4) -> Sparse:
+def tiles(coordinates: Any, counts: Any, *, tilings: int = 4) -> Sparse:
     """Indicators of boxes in several shifted grids. They are dependent, which is harmless."""
-    points = unit_box(states)
+    points = unit_box(coordinates)
     counts, stagger = per_axis(counts, points, "counts"), 2 * np.arange(points.shape[1]) + 1
     shifts = (k * stagger % tilings / tilings for k in range(whole(tilings, "tilings", 1)))
     cells = (np.minimum(points * counts, counts - 1e-9) + shift for shift in shifts)
@@ -90,8 +90,8 @@ def group_numbers(labels: Any) -> Integers:
     return group
 
 
-def coordinates_of(states: Any) -> Floats:
-    points = getattr(getattr(states, "_chain", states), "coordinates", states)
+def coordinates_of(coordinates: Any) -> Floats:
+    points = getattr(getattr(coordinates, "_chain", coordinates), "coordinates", coordinates)
     if points is None:
         raise ModelError("the model has no coordinates. Give it some, or pass them in its place.")
     points = numbers(points, "coordinates")
@@ -100,8 +100,8 @@ def coordinates_of(states: Any) -> Floats:
     return points.reshape(len(points), -1)
 
 
-def unit_box(states: Any) -> Floats:
-    points = coordinates_of(states)
+def unit_box(coordinates: Any) -> Floats:
+    points = coordinates_of(coordinates)
     span = np.ptp(points, axis=0)
     return (points - points.min(axis=0)) / np.where(span > 0, span, 1.0)
 
@@ -120,7 +120,6 @@ def per_axis(counts: Any, points: Floats, what: str) -> Integers:
 
 
 def _table(points: Floats, columns: int) -> Floats:
-    check_size(
-        len(points), len(points) * columns // 4
-    )  # A dense entry takes less than a sparse one.
+    # A dense entry takes less than a sparse one.
+    check_size(len(points), len(points) * columns // 4)
     return np.empty((len(points), columns), order="F")

@@ -171,8 +171,8 @@ class MonteCarlo(Estimator):
         Which returns count. "block" is each block from its start. "all" is every segment (Variant
         A). "tails" is from every step to the block's end (Variant B), which is every-visit Monte
         Carlo. "prefixes" is every segment from the start, which realises a horizon given as
-        ``weights``.
-    weights
+        ``shares``.
+    shares
         α by number of steps, perhaps with a row for each state, or a finite ``Horizon``. 1 by
         default.
     shortest, lists
@@ -181,7 +181,7 @@ class MonteCarlo(Estimator):
     """
 
     segments: str = "block"
-    weights: Any = None
+    shares: Any = None
     shortest: int = 1
     lists: Any = None
 
@@ -194,15 +194,13 @@ class MonteCarlo(Estimator):
 
     def _alpha(self, states: States, longest: int) -> Table:
         """A row for each number of steps, and one of zeros after them."""
-        if isinstance(self.weights, Horizon):
-            table = table_of(self.weights, states)
+        if isinstance(self.shares, Horizon):
+            table = table_of(self.shares, states)
         else:
-            given = np.ones(longest) if self.weights is None else self.weights
-            table = np.atleast_2d(numbers(given, "weights")).T
+            given = np.ones(longest) if self.shares is None else self.shares
+            table = np.atleast_2d(numbers(given, "shares")).T
         if table.ndim != 2 or table.shape[1] not in (1, states.size) or not (table >= 0).all():
-            raise ModelError(
-                "weights must be 0 or more, by number of steps or by state and number."
-            )
+            raise ModelError("shares must be 0 or more, by number of steps or by state and number.")
         table = np.vstack([table, np.zeros(table.shape[1])])
         table[: self.shortest - 1] = 0.0
         return table

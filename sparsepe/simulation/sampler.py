@@ -61,7 +61,7 @@ def simulate(
         if scheme.plan.successors == 1 or not len(paths):
             return paths
         scheme.lengths, scheme.chances, scheme.restart = np.ones(1, np.uint32), None, np.ones(1)
-        return paths.with_second(draw(scheme, paths.state, rng))
+        return paths._with_second(draw(scheme, paths.state, rng))
 
 
 def draw(scheme: Scheme, fresh: Integers, rng: np.random.Generator) -> Trajectories:

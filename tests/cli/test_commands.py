@@ -1,4 +1,8 @@
 import json
+import re
+import shlex
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,3 +59,21 @@ def test_a_failure_is_one_message(run, datasets, monkeypatch, arguments, message
     status, printed = run(*arguments)
     assert (status, printed[:6]) == (1, "error:")
     assert message in printed
+
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = [
+    line
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for line in re.findall(
+        r"(?m)^sparsepe [a-z]+ (?:datasets/|gallery:).*", page.read_text("utf-8")
+    )
+]
+
+
+@pytest.mark.parametrize("line", EXAMPLES)
+def test_the_commands_in_the_manual(line, run, datasets, tmp_path, monkeypatch):
+    shutil.copytree(datasets, tmp_path / "datasets")
+    monkeypatch.chdir(tmp_path)
+    status, printed = run(*shlex.split(re.sub(r"--states \d+", "--states 1600", line), True)[1:])
+    assert status == 0, printed

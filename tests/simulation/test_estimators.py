@@ -94,7 +94,7 @@ def test_both_ways_to_realise_a_horizon():
     horizon = Horizon.table(LENGTHS)
     expected = spe.project(CHAIN, PHI, horizon=horizon).values
     by_length = MonteCarlo(PHI, discount=0.9).limit(CHAIN, Sampling(length=horizon))
-    by_weight = MonteCarlo(PHI, discount=0.9, segments="prefixes", weights=horizon).limit(
+    by_weight = MonteCarlo(PHI, discount=0.9, segments="prefixes", shares=horizon).limit(
         CHAIN, Sampling(length=3)
     )
     assert by_length.values == pytest.approx(expected)
