@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-all test-mpi test-oldest lint docs
 
@@ -7,18 +8,18 @@ demo: .venv/base
 	$(BIN)/sparsepe evaluate gallery:queue_network --states 1000000
 
 test: .venv/test
-	$(BIN)/pytest -q
+	$(BIN)/pytest $(PARALLEL)
 
 test-all: .venv/test
-	$(BIN)/pytest -q --all-seeds
+	$(BIN)/pytest $(PARALLEL) --all-seeds
 
 test-mpi: .venv/mpi/ready
 	PATH="$(CURDIR)/.venv/mpi/bin:$$PATH" pytest -q tests/distributed/test_mpi.py
 
 test-oldest:
 	$(PYTHON) -m venv .venv/oldest
-	.venv/oldest/bin/pip install -q -e ".[test]" "numpy==2.0.0" "scipy==1.14.0" "numba==0.60.0"
-	.venv/oldest/bin/pytest -q
+	.venv/oldest/bin/pip install -q -e ".[test]" "numpy==2.0.0" "scipy==1.14.0" "numba==0.61.0"
+	.venv/oldest/bin/pytest $(PARALLEL)
 
 docs: .venv/docs
 	$(BIN)/mkdocs build --strict

@@ -1,9 +1,13 @@
 """Settings that the tests share with the manual's examples."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
+
+# Tests run side by side, where idle BLAS threads would spin on the same cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):

@@ -127,7 +127,7 @@ def test_elimination_takes_thin_chains_apart(name, transposed):
 
 def test_components_are_scipys_and_in_order():
     for seed in range(30):
-        links = sp.random_array((300, 300), density=seed / 3000, format="csr", rng=seed)
+        links = sp.csr_array(1.0 * (np.random.default_rng(seed).random((300, 300)) < seed / 3000))
         components = System(links, 1.0, np.zeros(300, bool), False).components
         count, label = csgraph.connected_components(links, connection="strong")
         rows, columns = links.nonzero()

@@ -20,10 +20,10 @@ CHAIN = spe.Chain(P, COST, discount=0.9)
 LISTS = [([0], [1, 2]), ([1, 2], [0, 2])]
 
 BLOCK_ESTIMATORS = {
-    "I": (MonteCarlo, {"weights": ALPHA}),
-    "I A": (MonteCarlo, {"weights": ALPHA, "segments": "all"}),
-    "I B": (MonteCarlo, {"weights": ALPHA, "segments": "tails", "shortest": 2, "lists": LISTS}),
-    "prefixes": (MonteCarlo, {"weights": ALPHA, "segments": "prefixes"}),
+    "I": (MonteCarlo, {"shares": ALPHA}),
+    "I A": (MonteCarlo, {"shares": ALPHA, "segments": "all"}),
+    "I B": (MonteCarlo, {"shares": ALPHA, "segments": "tails", "shortest": 2, "lists": LISTS}),
+    "prefixes": (MonteCarlo, {"shares": ALPHA, "segments": "prefixes"}),
     "II": (LSTD, {"lam": 0.6}),
     "II A": (LSTD, {"lam": LAM}),
     "II B": (LSTD, {"lam": LAM, "variant": "B"}),

@@ -35,6 +35,7 @@ def maze(states: int) -> spe.Chain:
     (side, cells), draw = box(states, 2), np.random.default_rng(8)
     table = neighbours(side, cells, [(1, 0), (0, 1), (-1, 0), (0, -1)])
     walls = from_table(table[:, :2], np.ones(2))
+    walls.indices, walls.indptr = walls.indices.astype(np.int32), walls.indptr.astype(np.int32)
     walls.data = 1 + draw.random(walls.nnz)
     doors = csgraph.minimum_spanning_tree(walls) + walls * (walls > 1.98)
     here = np.arange(len(cells))[:, None].repeat(4, axis=1)
