@@ -8,7 +8,10 @@ import sys
 import pytest
 
 LARGE = "spe.evaluate(spe.gallery.grid_walk(50_000))"
-ENDLESS = "spe.evaluate(spe.gallery.gamblers_ruin(100_000), steps=10**9)"
+# The first line loads the compiler, whose import can turn an interruption into another error.
+ENDLESS = """import contextlib
+with contextlib.redirect_stderr(None): spe.evaluate(spe.gallery.gamblers_ruin(100_000), steps=2)
+spe.evaluate(spe.gallery.gamblers_ruin(100_000), steps=10**9)"""
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and a pseudo-terminal")
 
