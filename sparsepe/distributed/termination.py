@@ -6,7 +6,6 @@ from itertools import count
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse import csgraph
 
 from sparsepe._core.arrays import Mask, scale_rows
 from sparsepe._core.errors import ModelError
@@ -54,7 +53,7 @@ def leading_to(
         arrays = np.ones(len(indices)), indices, np.append(links.indptr, len(indices))
         reached = np.zeros(root + 1, bool)
         graph = sp.csr_array(arrays, (root + 1, root + 1))
-        reached[csgraph.breadth_first_order(graph, root, return_predecessors=False)] = True
+        reached[sp.csgraph.breadth_first_order(graph, root, return_predecessors=False)] = True
         found, known = reached[halo.own], found
         if not chain._ranks.sum((found != known).sum()):
             return found, True

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.sparse import csgraph
-from scipy.sparse import linalg as sla
+import scipy
 
 from sparsepe._core.arrays import Floats, Sparse, row_of_entry
 from sparsepe._core.threads import interruptible
@@ -40,14 +38,18 @@ class Banded(Method):
         band = np.zeros((2 * below + above + 1, matrix.size), order="F")
         band[below + above] = matrix.diagonal
         band[below + above + offsets, rows] = -links.data
-        self.band, self.pivots, status = lapack.dgbtrf(band, below, above, overwrite_ab=True)
+        self.band, self.pivots, status = scipy.linalg.lapack.dgbtrf(
+            band, below, above, overwrite_ab=True
+        )
         if status:
             raise Unsuited("a pivot was lost to rounding")
 
     def solve(self, b: Floats, goal: Goal) -> Floats:
         self.record.iterations += 1
         side = int(not goal.transposed)
-        return np.asarray(lapack.dgbtrs(self.band, *self.widths, b, self.pivots, trans=side)[0])
+        return np.asarray(
+            scipy.linalg.lapack.dgbtrs(self.band, *self.widths, b, self.pivots, trans=side)[0]
+        )
 
 
 class SparseLU(Method):
@@ -60,7 +62,7 @@ class SparseLU(Method):
         transpose = matrix.assembled().T
 
         def factorise() -> Any:
-            return sla.splu(transpose, diag_pivot_thresh=0.0)
+            return scipy.sparse.linalg.splu(transpose, diag_pivot_thresh=0.0)
 
         try:
             self.factors = interruptible(factorise) if matrix.size > 2_000 else factorise()
@@ -74,5 +76,5 @@ class SparseLU(Method):
 
 def bandwidth(links: Sparse) -> int:
     """The farthest link after a good renumbering, which foretells the fill of LU."""
-    place = np.argsort(csgraph.reverse_cuthill_mckee(links))
+    place = np.argsort(scipy.sparse.csgraph.reverse_cuthill_mckee(links))
     return int(np.abs(place[links.indices] - place[row_of_entry(links)]).max(initial=0))

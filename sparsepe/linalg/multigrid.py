@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from sparsepe._core.arrays import Floats, Index, Indices, OutFloats, csr_parts
 from sparsepe._core.compiling import Kernel
@@ -50,7 +50,7 @@ class Level:
         if source is not None:
             weight = source / matrix.diagonal if guess is None else guess.copy()
         if matrix.size <= COARSEST:
-            self.factors = lapack.dgetrf(matrix.assembled().toarray())[:2]
+            self.factors = scipy.linalg.lapack.dgetrf(matrix.assembled().toarray())[:2]
             if source is None or weight is None:
                 return None
             return np.fmax(self.cycle(source, True), 1e-9 * weight)
@@ -86,7 +86,9 @@ class Level:
     def cycle(self, b: Floats, transposed: bool) -> Floats:
         """One cycle from zero. The next call overwrites the result."""
         if self.factors:
-            return np.asarray(lapack.dgetrs(*self.factors, b, trans=int(transposed))[0])
+            return np.asarray(
+                scipy.linalg.lapack.dgetrs(*self.factors, b, trans=int(transposed))[0]
+            )
         smoother, coarse = self.smoother(transposed), self.coarse
         x = smoother.start(b)
         if coarse is None:

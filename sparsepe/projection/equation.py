@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy
 
 from sparsepe._core.arrays import Floats, Table
 from sparsepe._core.errors import ModelError
@@ -109,11 +109,13 @@ def whitening(gram: Table, tolerance: float) -> tuple[Table, int]:
     """
     norms = np.sqrt(np.diag(gram))
     norms = np.where(norms > 0, norms, 1.0)
-    factor, order, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=tolerance)
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(
+        gram / norms / norms[:, None], tol=tolerance
+    )
     upper = np.eye(len(gram))
     upper[:rank] = np.triu(factor)[:rank]
     change = np.empty(upper.shape)
-    change[order - 1] = solve_triangular(upper, np.eye(len(gram)))
+    change[order - 1] = scipy.linalg.solve_triangular(upper, np.eye(len(gram)))
     return change / norms[:, None], int(rank)
 
 

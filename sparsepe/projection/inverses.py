@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse import linalg as sla
 
 from sparsepe._core.arrays import Floats, Sparse, largest, row_sums
 from sparsepe._core.errors import ConvergenceError
@@ -28,15 +27,15 @@ def iterated(matrix: Any, rough: Inverse, scale: Floats, features: Sparse, rtol:
 
     def solve(vector: Floats, transposed: bool = False) -> Floats:
         C, d = matrix.T if transposed else matrix, len(vector)
-        scaled = sla.LinearOperator((d, d), lambda r: C @ r / scale, dtype=float)
-        M = sla.LinearOperator((d, d), lambda v: rough(v * scale, transposed), dtype=float)
+        scaled = sp.linalg.LinearOperator((d, d), lambda r: C @ r / scale, dtype=float)
+        M = sp.linalg.LinearOperator((d, d), lambda v: rough(v * scale, transposed), dtype=float)
         r, left, last = np.zeros(d), vector / scale, np.inf
         for count in range(MOST_ROUNDS):
             # With dependent features, chasing rounding errors would only feed the null space.
             floor = min(1e-15 * np.linalg.norm(r), 1e-9 * np.linalg.norm(vector / scale))
             report(f"round {count + 1}")
             with progress("Solving"):
-                change, missed = sla.gcrotmk(
+                change, missed = sp.linalg.gcrotmk(
                     scaled, left, M=M, rtol=1e-5, atol=floor, m=30, k=10, maxiter=8
                 )
             r = r + change
@@ -65,7 +64,7 @@ def approximate_inverse(matrix: Sparse) -> Callable[[Floats, bool], Floats]:
     ridged = sp.csc_array(matrix + RIDGE * sp.eye_array(d))
     try:
         if d <= WIDEST_FRONT or bandwidth(links) <= WIDEST_FRONT:
-            factors = interruptible(lambda: sla.splu(ridged))
+            factors = interruptible(lambda: sp.linalg.splu(ridged))
             return lambda v, transposed: factors.solve(v, "T" if transposed else "N")
     except RuntimeError:
         raise Singular(SINGULAR) from None

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import special
+import scipy
 
 from sparsepe._core.arrays import Floats, Integers, largest
 from sparsepe._core.errors import ConvergenceError, ModelError
@@ -137,7 +137,9 @@ def holding_times(steps: Steps) -> list[Family]:
     for where, region in _pooled(steps):
         count, total = np.bincount(region[row]), np.bincount(region[row], scaled)
         with np.errstate(all="ignore"):
-            tail = np.minimum(special.gammainc(count, total), special.gammaincc(count, total))
+            tail = np.minimum(
+                scipy.special.gammainc(count, total), scipy.special.gammaincc(count, total)
+            )
             chernoff = count - total + count * np.log(total / count)
             log_p = np.where(count > 0, np.where(tail > 0, np.log(2 * tail), chernoff), 0.0)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from sparsepe._core.arrays import Table
 from sparsepe._core.errors import ModelError
@@ -32,7 +32,7 @@ def hotelling(errors: Table, noise: float) -> float:
         * (count - rank)
         / (max(rank, 1) * (count - 1))
     )
-    return float(special.fdtrc(rank, count - rank, statistic)) if rank else 1.0
+    return float(scipy.special.fdtrc(rank, count - rank, statistic)) if rank else 1.0
 
 
 def against_limit(limit: Fit, replicates: Any) -> tuple[Family, float, int]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from sparsepe._core.arrays import Floats
 
@@ -45,8 +45,8 @@ def count_tail(seen: Floats, mean: Floats, variance: Floats, trials: Floats) -> 
     """
     with np.errstate(all="ignore"):
         chance, above = (mean / trials).clip(0, 1), seen > mean
-        upper = special.betainc(np.maximum(seen, 1e-9), trials - seen + 1, chance)
-        lower = special.betainc(np.maximum(trials - seen, 1e-9), seen + 1, 1 - chance)
+        upper = scipy.special.betainc(np.maximum(seen, 1e-9), trials - seen + 1, chance)
+        lower = scipy.special.betainc(np.maximum(trials - seen, 1e-9), seen + 1, 1 - chance)
         excess = np.abs(seen - mean)
         bennett = excess - (variance + excess) * np.log1p(excess / variance)
         tail = np.log(np.where(above, upper, lower))
