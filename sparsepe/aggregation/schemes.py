@@ -116,6 +116,14 @@ def _stochastic(matrix: Any, what: str, row: str, column: str) -> Sparse:
         raise ModelError(f"in {what}, {str(error).splitlines()[0]}") from None
 
 
+def extremes(group: Integers, values: Floats, count: int) -> tuple[Floats, Floats]:
+    """The least and the largest value in each group."""
+    low, high = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(low, group, values)
+    np.maximum.at(high, group, values)
+    return low, high
+
+
 def as_scheme(partition: Any, states: States) -> Aggregation:
     """From a label for each state, a list of sets, or a scheme."""
     if isinstance(partition, Aggregation):

@@ -14,7 +14,7 @@ from sparsepe._core.progress import progress, report
 from sparsepe.aggregation.aggregating import Small
 from sparsepe.aggregation.geometry import boxes, even_counts, hat_functions
 from sparsepe.aggregation.networks import coarse_groups, moving_chain
-from sparsepe.aggregation.schemes import as_scheme
+from sparsepe.aggregation.schemes import as_scheme, extremes
 from sparsepe.exact.optimal.bellman import Bellman
 from sparsepe.models.chain import Chain
 from sparsepe.models.mdp import MDP
@@ -53,9 +53,7 @@ def adaptive(
         )
         while (size := int(group.max()) + 1) < budget:
             report(f"{size:,} groups", size / budget if groups else None)
-            low, high = np.full(size, np.inf), np.full(size, -np.inf)
-            np.minimum.at(low, group, guide)
-            np.maximum.at(high, group, guide)
+            low, high = extremes(group, guide, size)
             spread = high - low
             if spread.max() <= 1e-12 * largest(guide) or (
                 error is not None
@@ -114,7 +112,9 @@ def _estimate(chain: Chain) -> Floats:
                 x = x + coarse.Phi @ coarse.one_step_inverse(
                     coarse.D @ (step.cost - step.difference(x[None])[0]), False
                 )
-            sweeper.sweeps(cost, x, (sweep % 2 == 1 for sweep in range(SWEEPS)), 0.0)
+            # These stop far from converged, so threads would change the groups.
+            directions = (sweep % 2 == 1 for sweep in range(SWEEPS))
+            sweeper.sweeps(cost, x, directions, 0.0, threaded=False)
         return largest(step.cost - step.difference(x[None])[0]), x
 
     starts = [np.zeros(n)]

@@ -17,7 +17,7 @@ from sparsepe._core.progress import progress
 from sparsepe.aggregation import partitions
 from sparsepe.aggregation.aggregating import Aggregated, AggregatedPolicy, aggregate
 from sparsepe.aggregation.geometry import even_counts
-from sparsepe.aggregation.schemes import Aggregation, as_scheme
+from sparsepe.aggregation.schemes import Aggregation, as_scheme, extremes
 from sparsepe.aggregation.splitting import estimate
 from sparsepe.exact.evaluation import evaluate
 from sparsepe.exact.optimal.solving import solve
@@ -159,9 +159,7 @@ def _best_errors(truth: Truth, scheme: Aggregation) -> dict[str, float]:
             "best_weighted_error": weighted_norm(nearest - exact, xi),
             "best_sup_error": math.nan,
         }
-    low, high = np.full(Phi.shape[1], np.inf), np.full(Phi.shape[1], -np.inf)
-    np.minimum.at(low, scheme.groups[live], exact[live])
-    np.maximum.at(high, scheme.groups[live], exact[live])
+    low, high = extremes(scheme.groups[live], exact[live], Phi.shape[1])
     error = weighted_norm(Phi @ (D @ exact) - exact, xi)
     return {"best_weighted_error": error, "best_sup_error": float((high - low).max() / 2)}
 

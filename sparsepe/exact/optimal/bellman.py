@@ -106,14 +106,22 @@ class Bellman:
         spread(_without_loops, self.size, self.starts, *csr_parts(step), data, factors, weight=4)
         return with_entries(step, data), factors
 
-    def sweeps(self, cost: Floats, x: Floats, directions: Iterable[bool], target: float) -> None:
+    def sweeps(
+        self,
+        cost: Floats,
+        x: Floats,
+        directions: Iterable[bool],
+        target: float,
+        threaded: bool = True,
+    ) -> None:
         """Gauss-Seidel value iteration, backward or not, until x changes by less than the target.
 
         Each thread works on a copy of x, so that the result does not depend on their timing.
         """
         rows, factors = self.leaving
         model = self.starts, *csr_parts(rows), cost * factors
-        parts = [(*span, *model, x.copy()) for span in ranges(self.size, weight=2)]
+        spans = ranges(self.size, weight=2) if threaded else [(0, self.size)]
+        parts = [(*span, *model, x.copy()) for span in spans]
         for backward in directions:
             change = max(each(lambda part: _sweep(*part), [(*part, backward) for part in parts]))
             for start, stop, *_, own in parts:
