@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[Any]  # Doubles. NumPy's stubs lose that type in common calls.
-Singles: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 # Unsigned indices spare compiled code a test for negative ones on every access.
@@ -18,10 +17,12 @@ Index: TypeAlias = int
 Table: TypeAlias = Floats
 
 OutFloats: TypeAlias = Floats
-OutSingles: TypeAlias = Singles
+OutBytes: TypeAlias = NDArray[np.uint8]
+OutOffsets: TypeAlias = NDArray[np.int32]
 OutMask: TypeAlias = Mask
 OutIndices: TypeAlias = Indices
 OutTable: TypeAlias = Floats
+OutIndexTable: TypeAlias = Indices
 
 Sparse: TypeAlias = Any  # A SciPy CSR array with 32-bit indices; SciPy ships no types.
 

@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Up to this many array elements, running a kernel as Python beats loading the compiler.
 INTERPRETED = 2_000
 
-unsigned: Any = np.uint32  # In a kernel, an index of this type needs no test for a negative one.
+unsigned: Any = np.uint64  # In a kernel, an index of this type needs no test for a negative one.
 
 signed: Any = np.int64  # Numba's int() keeps a number unsigned, and mixing the two makes a float.
 
@@ -73,6 +73,8 @@ def compile_layer(layer: str) -> None:
     from numba.core import event
     from numba.extending import overload, register_jitable
 
+    import sparsepe._core.lowering  # noqa: F401
+
     njit: Any = numba.njit  # Its stub lacks the last option below.
 
     class Notice(event.Listener):
@@ -90,7 +92,7 @@ def compile_layer(layer: str) -> None:
         while _helpers:
             function, load = _helpers.pop()
             if load is None:
-                register_jitable(function)
+                register_jitable(_nrt=False, forceinline=True)(function)
             else:
                 overload(function, strict=False)(lambda *_, load=load: load())
         for kernel in _kernels:
@@ -102,6 +104,7 @@ def compile_layer(layer: str) -> None:
                     error_model="numpy",
                     fastmath={"contract"} if kernel.fused else False,
                     no_cfunc_wrapper=True,
+                    _nrt=False,  # Kernels allocate nothing, so they need count no references.
                 )(kernel.function)
 
 
@@ -112,11 +115,21 @@ def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
     known["bool"] = types.boolean
     for name, element, dimensions in (
         ("Floats", types.float64, 1),
-        ("Singles", types.float32, 1),
         ("Indices", types.uint32, 1),
+        ("Bytes", types.uint8, 1),
+        ("Offsets", types.int32, 1),
         ("Mask", types.boolean, 1),
         ("Table", types.float64, 2),
+        ("IndexTable", types.uint32, 2),
     ):
         known[name] = types.Array(element, dimensions, "C", readonly=True)
         known["Out" + name] = types.Array(element, dimensions, "C")
-    return tuple(known[p.annotation] for p in inspect.signature(function).parameters.values())
+
+    def named(name: str) -> Any:
+        if name in known:
+            return known[name]
+        bundle = function.__globals__[name]  # A NamedTuple.
+        fields = [named(hint.__forward_arg__) for hint in bundle.__annotations__.values()]
+        return types.BaseTuple.from_types(fields, bundle)
+
+    return tuple(named(p.annotation) for p in inspect.signature(function).parameters.values())

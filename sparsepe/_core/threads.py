@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
 SMALLEST_RANGE = 20_000  # Waking a thread costs about as much as this many rows.
+POOL = "sparsepe-pool"
 MOST_THREADS = 8  # Sparse products saturate the memory bus well before this.
 
 
@@ -30,7 +31,7 @@ def thread_count() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, thread_count() - 1), "sparsepe")
+    return ThreadPoolExecutor(max(1, thread_count() - 1), POOL)
 
 
 if hasattr(os, "register_at_fork"):
@@ -44,9 +45,16 @@ def ranges(rows: int, *, weight: int = 1) -> list[tuple[int, int]]:
 
 
 def each(function: Callable[[Item], Returned], items: Sequence[Item]) -> list[Returned]:
-    """Map a function over items in parallel. It must not itself use the pool."""
+    """Map a function over items in parallel, unless the caller is itself one of the pool."""
+    if len(items) < 2 or threading.current_thread().name.startswith(POOL):
+        return [function(item) for item in items]
     others = [_pool().submit(function, item) for item in items[1:]]
     return [function(items[0]), *(other.result() for other in others)]
+
+
+def together(rows: int, *calls: Callable[[], Any]) -> list[Any]:
+    """The results of independent calls, each of which passes once over so many rows."""
+    return each(lambda call: call(), calls) if len(ranges(rows // 2)) > 1 else [c() for c in calls]
 
 
 def spread(

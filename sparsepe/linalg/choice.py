@@ -12,7 +12,7 @@ from sparsepe.linalg.classical import Hierarchy
 from sparsepe.linalg.direct import Banded, SparseLU, is_narrow
 from sparsepe.linalg.elimination import Elimination, is_thin
 from sparsepe.linalg.incomplete import Incomplete
-from sparsepe.linalg.krylov import Krylov
+from sparsepe.linalg.krylov import Preconditioned
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Ladder, Method, Record
 from sparsepe.linalg.multigrid import Level
@@ -79,7 +79,7 @@ class Methods:
         self.weight: Floats | None = None
 
     def multigrid(self) -> Method:
-        self.top.build(soft=True)
+        self.top.build_soft()
         return self._cycling("multigrid", 24, 200)
 
     def weighted(self, grace: int, patience: int) -> Method:
@@ -90,9 +90,9 @@ class Methods:
     def classical(self, *, air: bool) -> Method:
         name = "AIR multigrid" if air else "classical multigrid"
         cycle = Hierarchy(self.matrix, air=air).cycle
-        return Krylov(name, self.matrix, cycle, self.record, grace=18, patience=150)
+        return Preconditioned(name, self.matrix, self.record, 18, 150, cycle)
 
     def _cycling(self, name: str, grace: int, patience: int) -> Method:
         sizes = " > ".join(f"{size:,}" for size in self.top.sizes())
         self.record.lines.append(f"Built {name} on levels of {sizes}.")
-        return Krylov(name, self.matrix, self.top.cycle, self.record, grace, patience)
+        return Preconditioned(name, self.matrix, self.record, grace, patience, self.top.cycle)

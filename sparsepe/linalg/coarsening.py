@@ -6,14 +6,20 @@ import numpy as np
 
 from sparsepe._core.arrays import (
     Floats,
+    Index,
     Indices,
     Mask,
     OutFloats,
     OutIndices,
+    OutMask,
+    Sparse,
     csr_parts,
+    sample_entries,
 )
-from sparsepe._core.compiling import Kernel
-from sparsepe.linalg.matrix import NOWHERE, Matrix, group_members, merge, product
+from sparsepe._core.compiling import Kernel, signed, unsigned
+from sparsepe._core.threads import spread
+from sparsepe.linalg.layout import FAR, WEAK
+from sparsepe.linalg.matrix import NOWHERE, Matrix, group_members, merge, product, unchecked
 
 STRONG = 0.25  # A partner's link must reach this share of the strongest one.
 TIE = 1e-4  # Links this close are equal: rounding must not spoil a lattice's regular aggregates.
@@ -21,6 +27,7 @@ CLOSED = 0.05  # An aggregate stops growing once it lets out less than this shar
 SINK = 0.1  # or less than this share of what flows in.
 SHRINK = 3.5  # Pairing goes on until the entries have fallen this many times.
 MOST_PASSES = 8
+FAINT = 0.1  # As a share of the strongest link in the row.
 
 
 def coarsen(matrix: Matrix, weight: Floats | None, smallest: int) -> tuple[Matrix, Indices]:
@@ -30,11 +37,11 @@ def coarsen(matrix: Matrix, weight: Floats | None, smallest: int) -> tuple[Matri
     group = None
     for passes in range(1, MOST_PASSES + 1):
         n = coarse.size
-        outflow, inflow = weight * coarse.diagonal, product(coarse.backlinks, weight)
-        grown = outflow < np.maximum(CLOSED * flow, SINK * inflow)
-        step = np.full(n, NOWHERE, np.uint32)
-        graph = *csr_parts(coarse.links), *csr_parts(coarse.backlinks)
-        count = _pair(*graph, weight, grown, np.zeros(n), step)
+        links, backlinks = _graph(coarse)
+        grown, step = np.empty(n, bool), np.full(n, NOWHERE, np.uint32)
+        spread(_find_grown, n, weight, coarse.diagonal, flow, product(backlinks, weight), grown)
+        graph = *csr_parts(links), *csr_parts(backlinks)
+        count = _pair(*graph, weight, grown, passes == 1, np.zeros(n), step)
         starts, members = group_members(step, count)
         coarse = merge(coarse.links, weight * coarse.leak, weight, starts, members, step)
         group = step if group is None else step.take(group)
@@ -51,13 +58,54 @@ def entries(matrix: Matrix) -> int:
     return int(matrix.links.nnz) + matrix.size
 
 
+def _graph(matrix: Matrix) -> tuple[Sparse, Sparse]:
+    """The links to pair along, both ways. Faint ones that reach far would only miss the cache."""
+    links = matrix.links
+    rows, columns, weights = sample_entries(links)
+    faint = (np.abs(columns - rows) > FAR) & (weights < WEAK * matrix.diagonal[rows])
+    if faint.sum() <= 0.05 * len(rows):
+        return links, matrix.backlinks
+    kept = np.zeros(matrix.size + 1, np.uint32), np.empty(links.nnz, np.uint32), np.empty(links.nnz)
+    _drop_faint(*csr_parts(links), *kept)
+    links = unchecked(*kept)
+    return links, links.T.tocsr()
+
+
+@Kernel
+def _drop_faint(
+    indptr: Indices, indices: Indices, data: Floats,
+    new_ptr: OutIndices, new_indices: OutIndices, new_data: OutFloats,
+) -> None:  # fmt: skip
+    used = 0
+    for i in range(len(indptr) - 1):
+        strongest = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            strongest = max(strongest, data[k])
+        for k in range(indptr[i], indptr[i + 1]):
+            new_indices[unsigned(used)], new_data[unsigned(used)] = indices[k], data[k]
+            used += (abs(signed(indices[k]) - i) <= FAR) | (data[k] >= FAINT * strongest)
+        new_ptr[i + 1] = used
+
+
+@Kernel
+def _find_grown(
+    start: Index, stop: Index, weight: Floats, diagonal: Floats, flow: Floats, inflow: Floats,
+    grown: OutMask,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
+        grown[i] = weight[i] * diagonal[i] < max(CLOSED * flow[i], SINK * inflow[i])
+
+
 @Kernel
 def _pair(
     indptr: Indices, indices: Indices, data: Floats,
     back_ptr: Indices, back_idx: Indices, back_data: Floats,
-    weight: Floats, grown: Mask, strength: OutFloats, group: OutIndices,
+    weight: Floats, grown: Mask, smoothed: bool, strength: OutFloats, group: OutIndices,
 ) -> int:  # fmt: skip
-    """Match rows along the flow in both directions; one with no free partner joins a pair."""
+    """Match rows along the flow in both directions; one with no free partner joins a pair.
+
+    ``smoothed`` rows are those of a level, and not groups from an earlier pass.
+    """
     count, loners = 0, -1
     for i in range(len(group)):
         if group[i] != NOWHERE:
@@ -87,7 +135,7 @@ def _pair(
         elif nearest >= 0 and group[nearest] != NOWHERE:
             group[i] = group[nearest]
             continue
-        if degree == 0:
+        if degree == 0 and smoothed:
             loners = count
         group[i] = count
         count += 1

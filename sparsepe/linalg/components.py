@@ -6,24 +6,39 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsepe._core.arrays import Indices, Mask, OutIndices, OutMask, Sparse, csr_parts
+from sparsepe._core.arrays import Index, Indices, Mask, OutIndices, OutMask, Sparse, csr_parts
 from sparsepe._core.compiling import Kernel
+from sparsepe._core.threads import spread
 from sparsepe.linalg.matrix import NOWHERE
+
+
+class Giant(Exception):
+    pass
+
+
+def has_many_sources(links: Sparse) -> bool:
+    """Whether over a hundredth of the rows have no link into them."""
+    reached = np.zeros(links.shape[0], bool)
+    spread(_reach, links.nnz, csr_parts(links)[1], reached)
+    return bool(np.count_nonzero(reached) < 0.99 * len(reached))
 
 
 class Components:
     """The rows that are not fixed, in ``order``; component c begins at ``starts[c]``.
 
     A component links only to earlier ones and to fixed rows. ``label`` gives each row's component,
-    and ``count`` for a fixed row.
+    and ``count`` for a fixed row. A search that meets a component of over ``giant`` rows stops
+    there, and raises ``Giant``.
     """
 
-    def __init__(self, links: Sparse, fixed: Mask) -> None:
+    def __init__(self, links: Sparse, fixed: Mask, giant: int = NOWHERE) -> None:
         n = len(fixed)
         self.graph = csr_parts(links)[:2]
         self.label, order, starts, *stacks = (np.zeros(n + 1, np.uint32) for _ in range(6))
         self.label = self.label[:n]
-        self.count = _search(*self.graph, fixed, self.label, order, starts, *stacks)
+        self.count = _search(*self.graph, fixed, giant, self.label, order, starts, *stacks)
+        if self.count < 0:
+            raise Giant
         self.starts = starts[: self.count + 1]
         self.order = order[: self.starts[-1]]
 
@@ -45,28 +60,40 @@ class Components:
 
 
 @Kernel
+def _reach(start: Index, stop: Index, indices: Indices, reached: OutMask) -> None:
+    for k in range(start, stop):
+        reached[indices[k]] = True
+
+
+@Kernel
 def _search(
-    indptr: Indices, indices: Indices, fixed: Mask, mark: OutIndices, order: OutIndices,
-    starts: OutIndices, path: OutIndices, cursor: OutIndices, waiting: OutIndices,
+    indptr: Indices, indices: Indices, fixed: Mask, giant: int, mark: OutIndices,
+    order: OutIndices, starts: OutIndices, path: OutIndices, cursor: OutIndices,
+    waiting: OutIndices,
 ) -> int:  # fmt: skip
     """Tarjan's search with one mark a row, as Pearce does it.
 
     A mark is 0 before a visit, then the earliest visit that the row reaches, and at last the
     number of its component, counted down from the top so that it never looks earliest.
+    The unfinished rows among visits ``low`` to ``high`` are known to share a component.
     """
     for i in range(len(mark)):
         if fixed[i]:
             mark[i] = NOWHERE
-    visits = done = waiters = count = 0
+    visits = done = waiters = count = low = high = 0
     for root in range(len(mark)):
         if mark[root] != 0:
             continue
         depth, visits = 0, visits + 1
         path[0], cursor[0], mark[root] = root, indptr[root], visits
         while depth >= 0:
-            i, k = path[depth], np.int64(cursor[depth])
+            i, k, reached = path[depth], np.int64(cursor[depth]), visits + 1
             while k < indptr[i + 1] and mark[indices[k]] != 0:
-                k += 1
+                reached, k = min(reached, mark[indices[k]]), k + 1
+            if reached < mark[i]:
+                low, high = min(low, reached) if reached <= high else reached, visits
+                if high - low - done > giant:
+                    return -1
             if k < indptr[i + 1]:
                 cursor[depth], j = k + 1, indices[k]
                 depth, visits = depth + 1, visits + 1

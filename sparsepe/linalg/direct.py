@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from sparsepe._core.arrays import Floats, Sparse, row_of_entry
+from sparsepe._core.arrays import Floats, Sparse, row_of_entry, sample_entries
 from sparsepe._core.threads import interruptible
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited
@@ -19,9 +19,8 @@ WIDEST_FRONT = 5_000  # Past this bandwidth, unasked LU could run for hours.
 def is_narrow(matrix: Matrix) -> bool:
     """Whether every link stays near the diagonal."""
     links = matrix.links
-    # One link from each of some rows settles most cases.
-    rows = np.flatnonzero(np.diff(links.indptr[:1000]))
-    if (np.abs(links.indices[links.indptr[rows]] - rows) > NARROW).any():
+    rows, columns, _ = sample_entries(links)
+    if (np.abs(columns - rows) > NARROW).any():
         return False
     return bool(np.abs(links.indices - row_of_entry(links)).max(initial=0) <= NARROW)
 

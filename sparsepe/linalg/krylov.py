@@ -13,15 +13,17 @@ from sparsepe._core.compiling import Kernel
 from sparsepe._core.threads import spread
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited, Watch
+from sparsepe.linalg.smoother import Smoother
+
+PERIOD = 10_007  # Of the random shadow vector.
 
 
 @dataclass
 class Krylov(Method):
-    """``precondition(b, transposed)`` may reuse its result's memory on the next call."""
+    """BiCGSTAB on both sides of the incomplete LU, at one read of each link a step."""
 
     name: str
     matrix: Matrix
-    precondition: Callable[[Floats, bool], Floats] | None
     record: Record
     grace: int
     patience: int
@@ -29,7 +31,9 @@ class Krylov(Method):
     @cached_property
     def shadow(self) -> Floats:
         # The textbook choice, b itself, breaks down when b has a single nonzero.
-        return np.random.default_rng(0).random(self.matrix.size) - 0.25
+        return np.resize(
+            np.random.default_rng(0).random(min(self.matrix.size, PERIOD)) - 0.25, self.matrix.size
+        )
 
     def solve(self, b: Floats, goal: Goal) -> Floats:
         n, transposed = len(b), goal.transposed
@@ -67,16 +71,38 @@ class Krylov(Method):
                 return x
             spread(_turn, n, rho / previous * alpha / omega, omega, r, v, p)
 
+    def _smoother(self, transposed: bool) -> Smoother:
+        return self.matrix.smoother(transposed)
+
     def _begin(self, b: Floats, transposed: bool) -> Floats:
         """The first residual, in an array of its own."""
+        r = np.empty(len(b))
+        self._smoother(transposed).left_half(b, np.zeros(len(b)), r, b)
+        return r
+
+    def _image(
+        self, p: Floats, out: Floats, other: Floats, transposed: bool
+    ) -> tuple[Floats, float, float]:
+        """The preconditioned p, and the products of its image, ``out``, with other and itself."""
+        smoother = self._smoother(transposed)
+        z = smoother.right_half(p)
+        return z, *smoother.left_half(p, z, out, other)
+
+
+@dataclass
+class Preconditioned(Krylov):
+    """``cycle(b, transposed)`` preconditions on the right. It may reuse its result's memory."""
+
+    cycle: Callable[[Floats, bool], Floats]
+
+    def _begin(self, b: Floats, transposed: bool) -> Floats:
         return b.copy()
 
     def _image(
         self, p: Floats, out: Floats, other: Floats, transposed: bool
     ) -> tuple[Floats, float, float]:
-        """The preconditioned p, and what ``Matrix.apply`` returns for it."""
-        z = self.precondition(p, transposed) if self.precondition else p
-        return z, *self.matrix.apply(z, out, other, transposed)
+        z = self.cycle(p, transposed)
+        return z, *self._smoother(transposed).apply(z, out, other)
 
 
 @Kernel

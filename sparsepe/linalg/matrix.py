@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from sparsepe._core.arrays import (
 )
 from sparsepe._core.compiling import Kernel
 from sparsepe._core.threads import each, ranges, spread
+from sparsepe.linalg.smoother import Smoother
 
 NOWHERE = 2**32 - 1  # An index that stands for none.
 
@@ -33,6 +34,7 @@ class Matrix:
     links: Sparse
     leak: Floats
     diagonal: Floats
+    smoothers: dict[bool, Smoother] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -42,11 +44,12 @@ class Matrix:
     def backlinks(self) -> Sparse:
         return self.links.T.tocsr()
 
-    def apply(self, x: Floats, out: Floats, other: Floats, transposed: bool) -> tuple[float, float]:
-        """Set ``out = Ax``, and return its inner products with ``other`` and with itself."""
-        links = self.backlinks if transposed else self.links
-        parts = spread(_apply, self.size, *csr_parts(links), self.diagonal, x, out, other)
-        return sum(part[0] for part in parts), sum(part[1] for part in parts)
+    def smoother(self, transposed: bool) -> Smoother:
+        """Made once for the matrix, and once for its transpose."""
+        if transposed not in self.smoothers:
+            links = self.backlinks if transposed else self.links
+            self.smoothers[transposed] = Smoother(links, self.diagonal)
+        return self.smoothers[transposed]
 
     def assembled(self) -> Sparse:
         """The matrix as other libraries take it."""
@@ -59,6 +62,11 @@ def product(matrix: Sparse, x: Floats, out: Floats | None = None) -> Floats:
     out = np.empty(rows) if out is None else out
     spread(_product, rows, *csr_parts(matrix), x, out, weight=1 + matrix.nnz // (8 * rows + 1))
     return out
+
+
+def summed_rows(matrix: Sparse) -> Floats:
+    """As ``row_sums``, on all threads."""
+    return product(matrix, np.empty(0))
 
 
 def group_members(group: Indices, count: int) -> tuple[Indices, Indices]:
@@ -150,28 +158,13 @@ def _sort_by_group(group: Indices, starts: OutIndices, members: OutIndices) -> N
 
 
 @Kernel
-def _apply(
-    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
-    diagonal: Floats, x: Floats, out: OutFloats, other: Floats,
-) -> tuple[float, float]:  # fmt: skip
-    mixed = square = 0.0
-    for i in range(start, stop):
-        total = diagonal[i] * x[i]
-        for k in range(indptr[i], indptr[i + 1]):
-            total -= data[k] * x[indices[k]]
-        out[i] = total
-        mixed += total * other[i]
-        square += total * total
-    return mixed, square
-
-
-@Kernel
 def _product(
     start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
     x: Floats, out: OutFloats,
 ) -> None:  # fmt: skip
+    """An empty x stands for ones."""
     for i in range(start, stop):
         total = 0.0
         for k in range(indptr[i], indptr[i + 1]):
-            total += data[k] * x[indices[k]]
+            total += data[k] * x[indices[k]] if len(x) else data[k]
         out[i] = total

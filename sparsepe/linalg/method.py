@@ -114,6 +114,7 @@ class Watch:
     def __init__(self, name: str, grace: int, patience: int, stride: int = 1) -> None:
         self.name, self.grace, self.patience, self.stride = name, grace, patience, stride
         self.norms: list[float] = []
+        self.doubts = 0
 
     def objection(self, norm: float, target: float) -> str | None:
         """Note the residual after a step that missed the target."""
@@ -131,6 +132,10 @@ class Watch:
         recent, earlier = min(norms[-window:]), min(norms[-2 * window : -window])
         rate = math.log(earlier / recent) / window
         if rate * self.patience > math.log(recent / max(target, 1e-300)):
+            self.doubts = 0
             return None if steps < 4 * self.patience else "it ran far past its estimate"
+        self.doubts += 1
+        if self.doubts <= steps // 8:  # The longer a method has run, the longer its plateaus.
+            return None
         factor = math.exp(-rate / self.stride)
         return f"after {steps * self.stride} steps, each multiplied the residual by {factor:.3g}"

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from sparsepe._core.arrays import Floats, Index, Indices, OutFloats
-from sparsepe._core.compiling import Kernel
-from sparsepe._core.threads import spread
+from sparsepe._core.arrays import Floats, Indices, csr_parts
+from sparsepe.linalg.components import Components, Giant, has_many_sources
 from sparsepe.linalg.matrix import NOWHERE, Matrix, merge, product
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited
 from sparsepe.linalg.ordering import flow_order
 from sparsepe.linalg.substitution import SMALL_COMPONENT, Substitution
 from sparsepe.linalg.system import System
+from sparsepe.linalg.vectors import gather, scatter
+
+LARGE = 40_000  # With fewer rows, a search is too quick to be worth stopping.
 
 
 @dataclass(frozen=True)
@@ -34,26 +37,14 @@ class Part:
 
     def solve(self, b: Floats, goal: Goal, x: Floats) -> None:
         """Write this part's share of the solution, or of a partial one, into x."""
-        rows, known = self.rows, np.empty(len(self.rows))
-        spread(_move, len(rows), rows, b, known, True)
+        rows = self.rows
         try:
-            spread(_move, len(rows), rows, self.method.solve(known, goal), x, False)
+            scatter(self.method.solve(gather(b, rows), goal), rows, x)
         except Unsuited as failure:
             if failure.partial is not None:
                 x[rows] = failure.partial
                 failure.partial = x
             raise
-
-
-@Kernel
-def _move(
-    start: Index, stop: Index, rows: Indices, source: Floats, target: OutFloats, gather: bool
-) -> None:
-    for i in range(start, stop):
-        if gather:
-            target[i] = source[rows[i]]
-        else:
-            target[rows[i]] = source[i]
 
 
 class Parts(Method):
@@ -87,34 +78,68 @@ def whole(system: System, build: Callable[[Matrix], Method]) -> Parts:
 
 def by_components(system: System, build: Callable[[Matrix], Method], record: Record) -> Parts:
     """Substitution before and after a core, which spans all large components."""
-    order, starts = system.components.order, system.components.starts
-    sizes = np.diff(starts)
-    large = np.flatnonzero(sizes > SMALL_COMPONENT)
-    record.lines.append(
-        f"Strongly connected components: {len(sizes):,}, the largest of size {sizes.max():,}."
-    )
 
-    def small(first: int, last: int) -> list[Part]:
-        if first == last:
-            return []
-        rows, blocks = order[starts[first] : starts[last]], starts[first : last + 1] - starts[first]
-        return [Part.of(system, rows, lambda matrix: Substitution(matrix, blocks, record))]
+    def small(rows: Indices, starts: Indices) -> list[Part]:
+        method = partial(Substitution, starts=starts - starts[0], record=record)
+        return [Part.of(system, rows, method)] if len(rows) else []
 
-    if not len(large):
-        return Parts(system, small(0, len(sizes)))
-    first, last = int(large[0]), int(large[-1]) + 1
-    core = order[starts[first] : starts[last]]
+    try:
+        order, starts = _components(system)
+    except Giant:
+        record.lines.append("One strongly connected component is large, and the search stopped.")
+        absorbing = _absorbing(system)
+        inside = ~system.fixed
+        inside[absorbing] = False
+        before, after = small(absorbing, np.arange(len(absorbing) + 1, dtype=np.uint32)), []
+        core = np.flatnonzero(inside).astype(np.uint32)
+    else:
+        sizes = np.diff(starts)
+        record.lines.append(
+            f"Strongly connected components: {len(sizes):,}, the largest of size {sizes.max():,}."
+        )
+        large = np.flatnonzero(sizes > SMALL_COMPONENT)
+        if not len(large):
+            return Parts(system, small(order, starts))
+        first, last = int(large[0]), int(large[-1]) + 1
+        before = small(order[: starts[first]], starts[: first + 1])
+        after = small(order[starts[last] :], starts[last:])
+        core = order[starts[first] : starts[last]]
     if system.spans_far or _nearly_deterministic(system):
         record.lines.append("Renumbered along the flow.")
         # For a small core, or one of bare cycles, the search's own order will do.
-        if 8 * len(core) > system.size and system.weights.nnz > 1.2 * system.size:
+        if 8 * len(core) > system.size and not _bare(system):
             core = flow_order(system, core)
-    else:
+    elif (core[1:] < core[:-1]).any():
         # A local numbering is usually a lattice's, and gives regular aggregates.
         inside = np.zeros(system.size, bool)
         inside[core] = True
         core = np.flatnonzero(inside).astype(np.uint32)
-    return Parts(system, [*small(0, first), Part.of(system, core, build), *small(last, len(sizes))])
+    return Parts(system, [*before, Part.of(system, core, build), *after])
+
+
+def _components(system: System) -> tuple[Indices, Indices]:
+    """Raises ``Giant`` where the rest of a search would cost more than it could set apart."""
+    # With no leak, small components may be too near singular for the methods of the core.
+    whole_search = system.leak == 0 or system.size < LARGE or _bare(system)
+    # Transient rows cost a sweep as much as any, but a one-way flow takes few sweeps.
+    if whole_search or (abs(system.share_ahead - 0.5) < 0.35 and has_many_sources(system.weights)):
+        found = system.components
+    else:
+        found = Components(system.weights, system.fixed, system.size // 8)
+    return found.order, found.starts
+
+
+def _absorbing(system: System) -> Indices:
+    """The free rows that have no link to another row."""
+    indptr, indices, _ = csr_parts(system.weights)
+    rows = np.flatnonzero((np.diff(indptr) <= 1) & ~system.fixed).astype(np.uint32)
+    empty = indptr[rows] == indptr[rows + 1]
+    return rows[empty | (indices.take(indptr[rows], mode="clip") == rows)]
+
+
+def _bare(system: System) -> bool:
+    """Whether there is little but paths and cycles."""
+    return bool(system.weights.nnz <= 1.2 * system.size)
 
 
 def _nearly_deterministic(system: System) -> bool:

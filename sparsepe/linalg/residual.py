@@ -1,8 +1,8 @@
-"""Residuals in twice the working precision, each with a radius that encloses the true value.
+"""Residuals, each with a radius that encloses the true value.
 
-Every proven bound rests on these two kernels. They use the error-free sum of Knuth and product of
-Dekker, so what remains is of second order: under (m + 4)² u² times the size of the terms for a
-row of m entries, which the radius takes 16 times over.
+Every proven bound rests on these kernels. All but the rough one work in twice the precision, by the
+error-free sum of Knuth and product of Dekker. What remains is then of second order: under
+(m + 4)² u² times the size of the terms in a row of m entries. The radius takes that 16 times over.
 """
 
 from __future__ import annotations
@@ -69,6 +69,24 @@ def enclose_rows(
         size = abs(b[i]) + abs(leak * own[i]) + scale * size / total
         second_order = 16.0 * (terms * ROUNDOFF) ** 2 * size
         radius[i] = 4.0 * ROUNDOFF * abs(out[i]) + second_order + terms * UNDERFLOW
+
+
+@strict_kernel
+def enclose_rows_roughly(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, weights: Floats,
+    normalized: bool, scale: float, leak: float, leak_low: float,
+    x: Floats, own: Floats, b: Floats, out: OutFloats, radius: OutFloats,
+) -> None:  # fmt: skip
+    """The same in plain doubles. In a row of m entries, no term passes over 2m + 5 roundings."""
+    for i in range(start, stop):
+        total = flow = size = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            term = weights[k] * (x[indices[k]] - own[i])
+            total, flow, size = total + weights[k], flow + term, size + abs(term)
+        factor, lost = scale / total if normalized else scale, leak * own[i]
+        out[i] = (b[i] - lost) + factor * flow
+        terms = float(indptr[i + 1] - indptr[i]) + 4.0
+        radius[i] = terms * (3.0 * ROUNDOFF * (abs(b[i]) + abs(lost) + factor * size) + UNDERFLOW)
 
 
 @helper

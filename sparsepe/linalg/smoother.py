@@ -1,247 +1,340 @@
-"""Incomplete LU that changes only the pivots, fused with the steps of a multigrid cycle.
+"""Sweeps with an incomplete LU, fused with the steps of a multigrid cycle or of a Krylov method.
 
-With A = D - L - U the factorisation is (E - L) E⁻¹ (E - U). Each thread factorises its own range of
-rows, and treats the links that cross ranges as Jacobi would. Links are single precision, and the
-diagonal is summed from the rounded links, so that the leak survives however small it is.
-
-Links to the previous and the next row are stored apart. A sweep waits on just those, and this way
-it finds their values in a register.
+With A = D - L - U - C as in ``layout``, and pivots E, the factors are (E - F) E⁻¹ (E - S). The
+second triangle S is the heavier of L and U, so that residuals after the first stay near true ones.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsepe._core.arrays import (
-    Floats,
-    Index,
-    Indices,
-    OutFloats,
-    OutIndices,
-    OutSingles,
-    Singles,
-    Sparse,
-    csr_parts,
-    sample_entries,
+from sparsepe._core.arrays import Floats, Indices, OutFloats, Sparse, sample_entries
+from sparsepe._core.compiling import Kernel, helper, signed, unsigned
+from sparsepe._core.packs import PACK, Pack, aligned, filled, load, recur, store, total
+from sparsepe._core.threads import each, ranges, together
+from sparsepe.linalg.layout import (
+    BEGIN,
+    CROSSED,
+    END,
+    HIGH,
+    LOW,
+    LOWER,
+    OFFSETS,
+    SPAN,
+    STRANDS,
+    UPPER,
+    Block,
+    Crossing,
+    lay_out,
 )
-from sparsepe._core.compiling import Kernel, unsigned
-from sparsepe._core.threads import each, ranges, spread
-from sparsepe.linalg.matrix import Matrix
+from sparsepe.linalg.pivots import invert_pivots
 
-LONG_ROW = 64  # Caps the work that one long row can cause.
-CROSSING = 0.1  # The weight that may cross ranges, over that in the lighter triangle.
+NOTHING = np.empty(0)
+CROSSING = 0.1  # The weight that may cross threads, over that in the lighter triangle.
+
+Products = tuple[float, float]
+Call = tuple[Any, ...]  # A kernel, and its arguments after the first two.
+
+
+class Dense(NamedTuple):
+    first: int  # The side of F.
+    diagonal: OutFloats
+    inverses: OutFloats  # Of the pivots.
+    crossed: OutFloats  # C times the vector at hand.
 
 
 class Smoother:
-    """The factors of one matrix, or of its transpose."""
+    """Its results lie in arrays of its own, which later calls overwrite."""
 
-    def __init__(self, matrix: Matrix, transposed: bool) -> None:
-        n = matrix.size
-        links = matrix.backlinks if transposed else matrix.links
-        diagonal, inverse = np.empty(n), np.empty(n)
-        spread(_sum_rounded, n, *csr_parts(matrix.links), matrix.leak, diagonal)
-        dense = np.zeros(n, np.float32), np.zeros(n, np.float32), diagonal, inverse
-        self.x, self.work, self.out = np.empty(n), np.empty(n), np.empty(n)
+    def __init__(self, links: Sparse, diagonal: Floats, lumped: float = 0.0) -> None:
+        n, (rows, columns, weights) = len(diagonal), sample_entries(links)
+        share = weights / diagonal[rows]
+        lower, upper = share[columns < rows].sum(), share[columns > rows].sum()
+        spans = [(PACK * a, min(PACK * b, n)) for a, b in ranges(-(-n // PACK), weight=PACK)]
+        owner = np.searchsorted([stop for _, stop in spans], [rows, columns], "right")
+        # Kept whole, a nearly triangular matrix is nearly solved by one sweep.
+        crossing = share[owner[0] != owner[1]].sum() + 0.005 * share.sum()
+        whole = crossing >= CROSSING * min(lower, upper)
+        self.first = first = UPPER if lower > 1.2 * upper else LOWER
+        # Only two-way links and lumped fill change a pivot.
+        if lumped or (len(rows) and links[columns, rows].any()):
+            inverses = invert_pivots(
+                links, diagonal, [(0, n)] if whole else spans, first == LOWER, lumped
+            )
+        else:
+            inverses = 1 / diagonal
+        parts = each(
+            lambda span: lay_out(links, diagonal, inverses, span, (0, n) if whole else span), spans
+        )
+        self.blocks = [block for block, _ in parts]
+        self.chains = [self.blocks] if whole else [[block] for block in self.blocks]
+        self.crossings = [crossing for _, crossing in parts if len(crossing.rows)]
+        self.dense = Dense(first, diagonal, inverses, np.zeros(n))
+        self.x, self.out = aligned(n), aligned(n)
 
-        def factorise(span: tuple[int, int]) -> tuple[Any, ...]:
-            start, stop = span
-            room = links.indptr[stop] - links.indptr[start]
-            arrays: list[Any] = []
-            for _ in ("lower", "upper", "crossing"):
-                arrays.append(np.zeros(stop - start + 1, np.uint32))
-                arrays += np.empty(room, np.uint32), np.empty(room, np.float32)
-            _factorise(*span, *arrays, *dense, *csr_parts(links))
-            return *span, *arrays, *dense
+    def apply(self, x: Floats, out: Floats, other: Floats) -> Products:
+        """Set ``out = Ax``, and return its inner products with ``other`` and with itself."""
+        self._cross(x)
+        return _summed(each(lambda block: _apply(block, self.dense, x, out, other), self.blocks))
 
-        self.blocks = each(factorise, blocks(links, diagonal))
-
-    def start(self, b: Floats) -> Floats:
-        """Smooth from zero, leaving the result in ``x``."""
-        each(lambda block: _start(*block, b, self.x, self.work), self.blocks)
+    def start(self, b: Floats, scale: float = 1.0) -> Floats:
+        """Smooth from zero into ``x``, and scale the result."""
+        self._sweep((_solve, True, scale, b, self.x), (_solve, False, 1.0, NOTHING, self.x))
         return self.x
 
     def restrict(self, b: Floats, group: Indices, weight: Floats, count: int) -> Floats:
         """The weighted sum over each group of the residual that ``start`` left."""
 
-        def partial(block: tuple[Any, ...]) -> Floats:
+        def summed(block: Block) -> Floats:
             coarse = np.zeros(count)
-            _restrict(*block, b, self.x, self.work, group, weight, coarse)
+            _restrict(block, self.dense, b, self.x, group, weight, np.empty(SPAN), coarse)
             return coarse
 
-        coarse, *others = each(partial, self.blocks)
+        self._cross(self.x)
+        coarse, *others = each(summed, self.blocks)
         for other in others:
             coarse += other
         return coarse
 
-    def finish(self, b: Floats, x: Floats, out: Floats) -> Floats:
-        """Smooth from x into another array."""
-        each(lambda block: _finish(*block, b, x, self.work, out), self.blocks)
-        return out
+    def finish(self, b: Floats) -> Floats:
+        """Smooth from ``x``, which is lost."""
+        self._cross(self.x)
+        self._sweep((_resume, b, self.x, self.out), (_solve, False, 1.0, NOTHING, self.out))
+        return self.out
 
-    def residual(self, b: Floats, x: Floats) -> Floats:
-        """``b - Ax``."""
-        out = np.empty(len(b))
-        each(lambda block: _residual(*block, b, x, out), self.blocks)
-        return out
+    def right_half(self, p: Floats) -> Floats:
+        """z = (E - S)⁻¹p."""
+        self._sweep(None, (_solve, False, 1.0, p, self.x))
+        return self.x
+
+    def left_half(self, p: Floats, z: Floats, out: Floats, other: Floats) -> Products:
+        """As ``apply``, for E (E - F)⁻¹Az with z from ``right_half``. For z = 0, Az is p."""
+        self._cross(z)
+        return _summed(self._sweep((_eisenstat, p, z, self.out, out, other), None))
+
+    def _sweep(self, left: Call | None, right: Call | None) -> list[Any]:
+        """Run one kernel in the order of a solve with F, and then one in the order for S."""
+
+        def along(blocks: list[Block]) -> list[Any]:
+            blocks = blocks if self.first == LOWER else blocks[::-1]
+            return [
+                call[0](block, self.dense, *call[1:])
+                for call, order in ((left, blocks), (right, blocks[::-1]))
+                if call
+                for block in order
+            ]
+
+        return [result for results in each(along, self.chains) for result in results]
+
+    def _cross(self, x: Floats) -> None:
+        """Scattered reads are far quicker on their own, when no sweep drives x out of the cache."""
+        calls = [partial(_cross, links, x, self.dense.crossed) for links in self.crossings]
+        together(sum(len(links.rows) for links in self.crossings), *calls)
 
 
-def blocks(links: Sparse, diagonal: Floats) -> list[tuple[int, int]]:
-    """A range for each thread, unless a sample of the links shows that too many would cross.
+def _summed(parts: list[Products]) -> Products:
+    return sum(part[0] for part in parts), sum(part[1] for part in parts)
 
-    A nearly triangular matrix is always kept whole, since one sweep then nearly solves it.
+
+@Kernel
+def _cross(crossing: Crossing, x: Floats, out: OutFloats) -> None:
+    rows, columns, weights = crossing
+    last, running = -1, 0.0
+    for k in range(len(rows)):
+        row = signed(rows[k])
+        out[rows[k]] = running = running * (row == last) + weights[k] * x[columns[k]]
+        last = row
+
+
+@helper
+def _meet(block: Block, side: int, turn: int) -> tuple[Indices, int, int]:
+    """The run that a solve with L or U meets at some turn, and its range of rows."""
+    run = block.plan[unsigned(turn if side == LOWER else len(block.plan) - 1 - turn)]
+    return run, signed(run[LOW]), signed(run[HIGH])
+
+
+@helper
+def _pack(low: int, high: int, side: int, done: int) -> tuple[int, int]:
+    """The first row and the size of the pack that a solve meets after ``done`` rows of a run."""
+    at = low + done if side == LOWER else ((high - 1) & -PACK) - done
+    return at, min(PACK, high - at)
+
+
+@helper
+def _far_strands(
+    block: Block, run: Indices, side: int, at: int, x: Floats
+) -> tuple[Pack, int, int]:
+    """Their product with x, the offset that ends them, and where that one's strand would be."""
+    k = signed(run[unsigned(side + OFFSETS)])
+    strand, result = PACK * run[unsigned(side + STRANDS)], filled(0.0)
+    offset = signed(block.offsets[unsigned(k)])
+    while abs(offset) > 1:
+        result += load(block.strands, strand, PACK) * load(x, at + offset, PACK)
+        k, strand = k + 1, strand + PACK
+        offset = signed(block.offsets[unsigned(k)])
+    return result, offset, strand
+
+
+@helper
+def _strands(block: Block, run: Indices, side: int, at: int, x: Floats) -> Pack:
+    """What strands add to a pack of Lx or Ux."""
+    result, offset, strand = _far_strands(block, run, side, at, x)
+    return (
+        result + load(block.strands, strand, PACK) * load(x, at + offset, PACK)
+        if offset
+        else result
+    )
+
+
+@helper
+def _add_list(block: Block, run: Indices, side: int, x: Floats, sums: OutFloats, base: int) -> None:
+    """Add what the list adds to E⁻¹Lx or E⁻¹Ux. Lane 0 is at ``base`` in ``sums``.
+
+    If x is the same array, this solves in place.
     """
-    spans = ranges(len(diagonal))
-    if len(spans) == 1:
-        return spans
-    rows, columns, weights = sample_entries(links)
-    share = weights / diagonal[rows]
-    block = np.searchsorted([stop for _, stop in spans], [rows, columns], "right")
-    crossing = share[block[0] != block[1]].sum() + 0.005 * share.sum()
-    lighter = min(share[columns < rows].sum(), share[columns > rows].sum())
-    return spans if crossing < CROSSING * lighter else [(0, len(diagonal))]
+    own = sums[unsigned(base) :]
+    for k in range(run[unsigned(side + BEGIN)], run[unsigned(side + END)]):
+        own[block.lanes[k]] += block.weights[k] * x[block.columns[k]]
+
+
+@helper
+def _solve_pack(
+    block: Block,
+    run: Indices,
+    side: int,
+    at: int,
+    count: int,
+    inverse: Pack,
+    known: Pack,
+    x: OutFloats,
+) -> None:
+    """Solve for a pack of x = known + E⁻¹Lx, or the same with U, but for the list."""
+    far, offset, strand = _far_strands(block, run, side, at, x)
+    known = known + inverse * far
+    if offset:
+        before = x[unsigned(at - 1 if offset < 0 else at + PACK)]
+        known = recur(known, inverse * load(block.strands, strand, PACK), before, offset < 0)
+    store(x, at, count, known)
+
+
+@helper
+def _own(dense: Dense, run: Indices, at: int, count: int, x: Floats) -> Pack:
+    """A pack of (D - C)x."""
+    result = load(dense.diagonal, at, count) * load(x, at, count)
+    return result - load(dense.crossed, at, count) if run[CROSSED] else result
+
+
+@helper
+def _minus_image(
+    block: Block, dense: Dense, run: Indices, x: Floats, sums: OutFloats, base: int
+) -> None:
+    """Write a run's rows of -Ax into ``sums``, where lane 0 is at ``base``."""
+    low, high = signed(run[LOW]), signed(run[HIGH])
+    listed = run[LOWER + BEGIN] < run[LOWER + END] or run[UPPER + BEGIN] < run[UPPER + END]
+    for at in range(low, high, PACK):
+        count = min(PACK, high - at)
+        linked = _strands(block, run, LOWER, at, x) + _strands(block, run, UPPER, at, x)
+        result = linked - _own(dense, run, at, count, x)
+        store(
+            sums,
+            base + at % SPAN,
+            count,
+            result * load(dense.inverses, at, count) if listed else result,
+        )
+    if listed:
+        _add_list(block, run, LOWER, x, sums, base)
+        _add_list(block, run, UPPER, x, sums, base)
+        for i in range(low, high):
+            sums[unsigned(i + base - (low & -SPAN))] /= dense.inverses[unsigned(i)]
 
 
 @Kernel
-def _sum_rounded(
-    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
-    leak: Floats, diagonal: OutFloats,
-) -> None:  # fmt: skip
-    for i in range(start, stop):
-        total = leak[i]
-        for k in range(indptr[i], indptr[i + 1]):
-            # Entries too small for single precision still count.
-            total += float(np.float32(data[k])) if data[k] > 1e-37 else data[k]
-        diagonal[i] = total
+def _solve(block: Block, dense: Dense, left: bool, scale: float, b: Floats, x: OutFloats) -> None:
+    """Solve (E - F)x = scale b if ``left``, else with E - S. An empty b stands for Ex."""
+    side = dense.first if left else UPPER - dense.first
+    for turn in range(len(block.plan)):
+        run, low, high = _meet(block, side, turn)
+        for done in range(0, high - low, PACK):
+            at, count = _pack(low, high, side, done)
+            inverse = load(dense.inverses, at, count)
+            known = load(b, at, count) * inverse * filled(scale) if len(b) else load(x, at, count)
+            _solve_pack(block, run, side, at, count, inverse, known, x)
+        _add_list(block, run, side, x, x, low & -SPAN)
 
 
 @Kernel
-def _factorise(
-    start: Index, stop: Index, l_ptr: OutIndices, l_idx: OutIndices, l_val: OutSingles,
-    u_ptr: OutIndices, u_idx: OutIndices, u_val: OutSingles,
-    c_ptr: OutIndices, c_idx: OutIndices, c_val: OutSingles,
-    before: OutSingles, after: OutSingles, diagonal: Floats, inverse: OutFloats,
-    indptr: Indices, indices: Indices, data: Floats,
-) -> None:  # fmt: skip
-    lower = upper = crossing = 0
-    for i in range(start, stop):
-        pivot = diagonal[i]
-        for k in range(indptr[i], indptr[i + 1]):
-            j, weight = indices[k], np.float32(data[k])
-            if j < start or j >= stop:
-                c_idx[crossing], c_val[crossing] = j, weight
-                crossing += 1
-            elif j == i + 1:
-                after[i] = weight
-            elif j + 1 == i:
-                before[i] = weight
-                pivot -= weight * inverse[j] * after[j]
-            elif j > i:
-                u_idx[upper], u_val[upper] = j, weight
-                upper += 1
-            else:
-                l_idx[lower], l_val[lower] = j, weight
-                lower += 1
-                first, last = u_ptr[j - start], u_ptr[j - start + 1]
-                if last - first <= LONG_ROW:
-                    for m in range(first, last):
-                        if u_idx[m] == i:
-                            pivot -= weight * inverse[j] * u_val[m]
-        row = i - start + 1
-        l_ptr[row], u_ptr[row], c_ptr[row] = lower, upper, crossing
-        inverse[i] = 1 / max(pivot, 1e-15 * diagonal[i])
+def _resume(block: Block, dense: Dense, b: Floats, x: OutFloats, out: OutFloats) -> None:
+    """Set out = x - E⁻¹Sx + (E - F)⁻¹(b - Ax), which a solve with E - S turns into the answer."""
+    side = dense.first
+    for turn in range(len(block.plan)):
+        run, low, high = _meet(block, side, turn)
+        for at in range(low, high, PACK):
+            count = min(PACK, high - at)
+            ahead = _strands(block, run, UPPER - side, at, x)
+            store(out, at, count, ahead * load(dense.inverses, at, count))
+        _add_list(block, run, UPPER - side, x, out, low & -SPAN)
+        for done in range(0, high - low, PACK):
+            at, count = _pack(low, high, side, done)
+            inverse = load(dense.inverses, at, count)
+            rest = load(b, at, count) - _own(dense, run, at, count, x)
+            known = load(x, at, count) + load(out, at, count) + inverse * rest
+            _solve_pack(block, run, side, at, count, inverse, known, x)
+        _add_list(block, run, side, x, x, low & -SPAN)
+        for i in range(unsigned(low), unsigned(high)):
+            out[i] = x[i] - out[i]
 
 
 @Kernel
-def _start(
-    start: Index, stop: Index, l_ptr: Indices, l_idx: Indices, l_val: Singles,
-    u_ptr: Indices, u_idx: Indices, u_val: Singles, c_ptr: Indices, c_idx: Indices, c_val: Singles,
-    before: Singles, after: Singles, diagonal: Floats, inverse: Floats,
-    b: Floats, x: OutFloats, rest: OutFloats,
-) -> None:  # fmt: skip
-    """Also leaves b - Dx + Ux in ``rest``, which is most of the residual."""
-    last = 0.0
-    for row in range(unsigned(stop - start)):
-        i = unsigned(start + row)
-        total = b[i]
-        for k in range(l_ptr[row], l_ptr[row + 1]):
-            total += l_val[k] * x[l_idx[k]]
-        x[i] = last = (before[i] * inverse[i]) * last + total * inverse[i]
-    for back in range(unsigned(stop - start)):
-        i, row = unsigned(stop - 1 - back), unsigned(stop - start - 1 - back)
-        total = 0.0
-        for k in range(u_ptr[row], u_ptr[row + 1]):
-            total += u_val[k] * x[u_idx[k]]
-        known = b[i] + total + after[i] * last
-        x[i] = last = (after[i] * inverse[i]) * last + (x[i] + total * inverse[i])
-        rest[i] = known - diagonal[i] * last
+def _eisenstat(
+    block: Block, dense: Dense, p: Floats, z: Floats, y: OutFloats, out: OutFloats, other: Floats
+) -> tuple[float, float]:
+    """Eisenstat's trick needs no product, since Az = (E - F)z + p + (D - C - 2E)z."""
+    side, mixed, square = dense.first, filled(0.0), filled(0.0)
+    for turn in range(len(block.plan)):
+        run, low, high = _meet(block, side, turn)
+        for done in range(0, high - low, PACK):
+            at, count = _pack(low, high, side, done)
+            inverse, here = load(dense.inverses, at, count), load(z, at, count)
+            rest = inverse * (load(p, at, count) + _own(dense, run, at, count, z))
+            _solve_pack(block, run, side, at, count, inverse, rest - (here + here), y)
+        _add_list(block, run, side, y, y, low & -SPAN)
+        for at in range(low, high, PACK):
+            count = min(PACK, high - at)
+            scaled = load(y, at, count) + load(z, at, count)
+            store(out, at, count, scaled / load(dense.inverses, at, count))
+            image = load(out, at, count)  # Past the last row, the quotient was 0 / 0.
+            mixed, square = mixed + image * load(other, at, count), square + image * image
+    return total(mixed), total(square)
+
+
+@Kernel
+def _apply(
+    block: Block, dense: Dense, x: Floats, out: OutFloats, other: Floats
+) -> tuple[float, float]:
+    mixed, square = filled(0.0), filled(0.0)
+    for turn in range(len(block.plan)):
+        run, low, high = _meet(block, LOWER, turn)
+        _minus_image(block, dense, run, x, out, low & -SPAN)
+        for at in range(low, high, PACK):
+            count = min(PACK, high - at)
+            image = filled(0.0) - load(out, at, count)
+            store(out, at, count, image)
+            mixed, square = mixed + image * load(other, at, count), square + image * image
+    return total(mixed), total(square)
 
 
 @Kernel
 def _restrict(
-    start: Index, stop: Index, l_ptr: Indices, l_idx: Indices, l_val: Singles,
-    u_ptr: Indices, u_idx: Indices, u_val: Singles, c_ptr: Indices, c_idx: Indices, c_val: Singles,
-    before: Singles, after: Singles, diagonal: Floats, inverse: Floats,
-    b: Floats, x: Floats, rest: Floats, group: Indices, weight: Floats, coarse: OutFloats,
+    block: Block, dense: Dense, b: Floats, x: Floats, group: Indices, weight: Floats,
+    sums: OutFloats, coarse: OutFloats,
 ) -> None:  # fmt: skip
-    weighted, last = len(weight) > 0, 0.0
-    for row in range(unsigned(stop - start)):
-        i = unsigned(start + row)
-        total, last = rest[i] + before[i] * last, x[i]
-        for k in range(l_ptr[row], l_ptr[row + 1]):
-            total += l_val[k] * x[l_idx[k]]
-        for k in range(c_ptr[row], c_ptr[row + 1]):
-            total += c_val[k] * x[c_idx[k]]
-        coarse[group[i]] += total * weight[i] if weighted else total
-
-
-@Kernel
-def _finish(
-    start: Index, stop: Index, l_ptr: Indices, l_idx: Indices, l_val: Singles,
-    u_ptr: Indices, u_idx: Indices, u_val: Singles, c_ptr: Indices, c_idx: Indices, c_val: Singles,
-    before: Singles, after: Singles, diagonal: Floats, inverse: Floats,
-    b: Floats, x: Floats, change: OutFloats, out: OutFloats,
-) -> None:  # fmt: skip
-    last = 0.0
-    for row in range(unsigned(stop - start)):
-        i = unsigned(start + row)
-        total = b[i] + after[i] * x[unsigned(min(i + 1, stop - 1))]
-        for k in range(c_ptr[row], c_ptr[row + 1]):
-            total += c_val[k] * x[c_idx[k]]
-        for k in range(u_ptr[row], u_ptr[row + 1]):
-            total += u_val[k] * x[u_idx[k]]
-        for k in range(l_ptr[row], l_ptr[row + 1]):
-            total += l_val[k] * out[l_idx[k]]
-        link, own = before[i] * inverse[i], (total - diagonal[i] * x[i]) * inverse[i]
-        change[i] = link * last + own
-        out[i] = last = link * last + (x[i] + own)
-    for back in range(unsigned(stop - start)):
-        i, row = unsigned(stop - 1 - back), unsigned(stop - start - 1 - back)
-        total = 0.0
-        for k in range(u_ptr[row], u_ptr[row + 1]):
-            total += u_val[k] * change[u_idx[k]]
-        link, own = after[i] * inverse[i], total * inverse[i]
-        out[i] += link * last + own
-        change[i] = last = link * last + (change[i] + own)
-
-
-@Kernel
-def _residual(
-    start: Index, stop: Index, l_ptr: Indices, l_idx: Indices, l_val: Singles,
-    u_ptr: Indices, u_idx: Indices, u_val: Singles, c_ptr: Indices, c_idx: Indices, c_val: Singles,
-    before: Singles, after: Singles, diagonal: Floats, inverse: Floats,
-    b: Floats, x: Floats, out: OutFloats,
-) -> None:  # fmt: skip
-    last = 0.0
-    for row in range(unsigned(stop - start)):
-        i = unsigned(start + row)
-        total = b[i] - diagonal[i] * x[i] + before[i] * last
-        total, last = total + after[i] * x[unsigned(min(i + 1, stop - 1))], x[i]
-        for k in range(l_ptr[row], l_ptr[row + 1]):
-            total += l_val[k] * x[l_idx[k]]
-        for k in range(u_ptr[row], u_ptr[row + 1]):
-            total += u_val[k] * x[u_idx[k]]
-        for k in range(c_ptr[row], c_ptr[row + 1]):
-            total += c_val[k] * x[c_idx[k]]
-        out[i] = total
+    weighted = len(weight) > 0
+    for turn in range(len(block.plan)):
+        run, low, high = _meet(block, LOWER, turn)
+        _minus_image(block, dense, run, x, sums, 0)
+        for i in range(unsigned(low), unsigned(high)):
+            residual = b[i] + sums[unsigned(i & (SPAN - 1))]
+            coarse[group[i]] += residual * weight[i] if weighted else residual

@@ -13,7 +13,7 @@ from sparsepe._core.arrays import Floats, Index, Indices, OutFloats, OutIndices,
 from sparsepe._core.compiling import Kernel
 from sparsepe._core.threads import each, ranges
 from sparsepe.linalg.matrix import Matrix, group_members
-from sparsepe.linalg.smoother import LONG_ROW
+from sparsepe.linalg.pivots import LONG_ROW
 
 DEEPEST = 3.3  # An aggregate counts as at most this many members deep.
 SHUT = 0.1  # One that lets out less than this share of its flow is even inside, and left alone.

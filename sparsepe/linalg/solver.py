@@ -23,6 +23,7 @@ from sparsepe.linalg.system import System, binary_unit
 
 MARGIN = 0.8  # Methods aim this far below the tolerance, since their own residuals drift.
 MOST_PASSES = 60
+ROUGH = 50_000  # Past this many rows, a first check is in plain doubles if the tolerance allows.
 BEYOND_DOUBLES = 1e-12  # A relative bound that stalls above this calls for exact fractions.
 
 
@@ -181,13 +182,16 @@ class Solver:
         by the residual that rounding x alone would cause.
         """
         if certificate is None:
-            rough = self._refine(b, x, None, Goal(1e-8, 0.0, goal.transposed), RESIDUAL_ONLY)
-            return Solution(rough.x, math.inf, False)
+            unproven = self._refine(b, x, None, Goal(1e-8, 0.0, goal.transposed), RESIDUAL_ONLY)
+            return Solution(unproven.x, math.inf, False)
         best = Solution(np.zeros(len(b)), math.inf, False)
         rounding = 0.0 if certificate is RESIDUAL_ONLY else 2 * ROUNDOFF
         aim, transposed, stalls = MARGIN / certificate.gain, goal.transposed, 0
-        for _ in range(MOST_PASSES):
-            r, doubt = (b, radius) if x is None else self._residual(x, b, radius, transposed)
+        for turn in range(MOST_PASSES):
+            rough = (
+                turn == 0 and len(b) > ROUGH and 1e3 * ROUNDOFF * certificate.gain < goal.relative
+            )
+            r, doubt = (b, radius) if x is None else self._residual(x, b, radius, transposed, rough)
             size = 0.0 if x is None else goal.norm(x)
             wanted = Goal(aim * goal.target(size), aim * goal.relative, transposed)
             if x is not None and not math.isfinite(largest(r)):
@@ -198,7 +202,7 @@ class Solver:
             except Unsuited as failure:
                 d = np.zeros(len(b)) if failure.partial is None else failure.partial
                 exhausted = True
-            left, doubt = self._residual(d, r, doubt, transposed)
+            left, doubt = self._residual(d, r, doubt, transposed, rough)
             moved = d if x is None else x + d
             size = goal.norm(moved)
             curable = certificate.error(np.abs(left, out=left), transposed)
@@ -220,9 +224,9 @@ class Solver:
         return best
 
     def _residual(
-        self, x: Floats, b: Floats, radius: Floats | None, transposed: bool
+        self, x: Floats, b: Floats, radius: Floats | None, transposed: bool, rough: bool
     ) -> tuple[Floats, Floats]:
-        r, doubt = self.system.residual(x, b, transposed=transposed)
+        r, doubt = self.system.residual(x, b, transposed=transposed, rough=rough)
         if radius is not None:
             doubt += radius
         r[self.system.fixed_positions] = doubt[self.system.fixed_positions] = 0.0

@@ -22,8 +22,14 @@ from sparsepe._core.arrays import (
 )
 from sparsepe._core.threads import spread
 from sparsepe.linalg.components import Components
-from sparsepe.linalg.matrix import product
-from sparsepe.linalg.residual import UNDERFLOW, accumulate_columns, enclose_rows, two_sum
+from sparsepe.linalg.matrix import product, summed_rows
+from sparsepe.linalg.residual import (
+    UNDERFLOW,
+    accumulate_columns,
+    enclose_rows,
+    enclose_rows_roughly,
+    two_sum,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +65,7 @@ class System:
     @cached_property
     def multipliers(self) -> Floats:
         """scale / s_i, rounded."""
-        return self.factor / row_sums(self.weights) if self.normalized else np.ones(self.size)
+        return self.factor / summed_rows(self.weights) if self.normalized else np.ones(self.size)
 
     @cached_property
     def spans_far(self) -> bool:
@@ -87,10 +93,15 @@ class System:
         staying = sp.diags_array(np.maximum(rate - self.leak - outflow, 0.0))
         return sp.csr_array(self.weights + staying), ~self.fixed / rate, rate
 
-    def residual(self, x: Floats, b: Floats, *, transposed: bool = False) -> tuple[Floats, Floats]:
-        """``b - Ax`` on all rows, the fixed too, and radii that enclose its exact value."""
+    def residual(
+        self, x: Floats, b: Floats, *, transposed: bool = False, rough: bool = False
+    ) -> tuple[Floats, Floats]:
+        """``b - Ax`` on all rows, the fixed too, and radii that enclose its exact value.
+
+        A ``rough`` one may be quicker, with radii near the rounding of its terms, not of its sum.
+        """
         if not transposed:
-            return self.row_residual(x, x, b)
+            return self.row_residual(x, x, b, rough)
         sums = np.zeros((self.size, 3))
         accumulate_columns(*csr_parts(self.weights), *self._coefficients(), x, b, sums)
         out = sums[:, 0] + sums[:, 1]
@@ -108,11 +119,13 @@ class System:
         rounding = (3 * int(np.diff(self.weights.indptr).max()) + 8) * ROUNDOFF * t.max()
         return float(image.min() - rounding - UNDERFLOW) / OUTWARD
 
-    def row_residual(self, x: Floats, own: Floats, b: Floats) -> tuple[Floats, Floats]:
+    def row_residual(
+        self, x: Floats, own: Floats, b: Floats, rough: bool = False
+    ) -> tuple[Floats, Floats]:
         """As ``residual``, with ``own[i]`` in place of x_i, so the weights need not be square."""
         out, radius = np.empty(len(b)), np.empty(len(b))
         arrays = *csr_parts(self.weights), *self._coefficients(), x, own, b, out, radius
-        spread(enclose_rows, len(b), *arrays, weight=4)
+        spread(enclose_rows_roughly if rough else enclose_rows, len(b), *arrays, weight=4)
         return out, radius
 
     def _coefficients(self) -> tuple[bool, float, float, float]:

@@ -68,7 +68,7 @@ class Chain(Model):
         self._set_discount(discount)
         rows = self._set_states(P, "P", terminal, state_names, coordinates, labels, start)
         check_entries(rows, "probability", self._place, self._place, signed=False)
-        loops = np.where(self._ended, np.arange(self.n_states), -1)
+        loops = np.where(self._ended, np.arange(self.n_states, dtype=np.int32), -1)
         self._rows = stochastic(rows, self._place, loops, normalize)
         self._set_costs(cost, costs)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from sparsepe._core.arrays import (
     with_entries,
 )
 from sparsepe._core.errors import ModelError
+from sparsepe._core.threads import together
 from sparsepe.linalg import weighted_sums
 from sparsepe.models.limits import check_size
 from sparsepe.models.states import ROUNDING, frozen, numbers
@@ -41,8 +43,8 @@ def canonical(matrix: Any, what: str) -> Sparse:
     try:
         if getattr(matrix, "format", None) in ("csr", "csc", "bsr"):
             # Not astype, which would sum the caller's repeats in place.
-            arrays = matrix.data.astype(float), matrix.indices.copy(), matrix.indptr.copy()
-            matrix = type(matrix)(arrays, shape=matrix.shape)
+            arrays = together(matrix.nnz, partial(matrix.data.astype, float), matrix.indices.copy)
+            matrix = type(matrix)((*arrays, matrix.indptr.copy()), shape=matrix.shape)
             matrix.check_format(full_check=True)
         elif getattr(matrix, "format", None) == "coo":
             matrix = sp.coo_array((matrix.data.astype(float), matrix.coords), shape=matrix.shape)
@@ -52,9 +54,8 @@ def canonical(matrix: Any, what: str) -> Sparse:
     rows.indices, rows.indptr = (
         a.astype(np.int32, copy=False) for a in (rows.indices, rows.indptr)
     )
-    if not rows.has_canonical_format:
+    if not all(together(rows.nnz, lambda: rows.has_canonical_format, rows.data.all)):
         rows.sum_duplicates()
-    if not rows.data.all():
         rows.eliminate_zeros()
     return rows
 
@@ -62,7 +63,8 @@ def canonical(matrix: Any, what: str) -> Sparse:
 def check_entries(rows: Sparse, what: str, source: Place, target: Place, signed: bool) -> None:
     """Refuse NaN and infinite entries, and negative ones unless ``signed``."""
     data = rows.data
-    if np.isfinite(data).all() and (signed or data.min(initial=0) >= 0):
+    low, high = together(len(data), partial(data.min, initial=0), partial(data.max, initial=0))
+    if np.isfinite([low, high]).all() and (signed or low >= 0):
         return
     entry = np.flatnonzero(~np.isfinite(data) | ((data < 0) & (not signed)))[0]
     row = int(np.searchsorted(rows.indptr, entry, "right")) - 1
@@ -87,6 +89,8 @@ def stochastic(
         for sizes in (lambda: rows.max(axis=1).toarray().ravel(), lambda: row_sums(rows)):
             rows.data = np.ldexp(rows.data, np.repeat(1 - np.frexp(sizes())[1], lengths))
     sums = row_sums(rows)
+    if not normalize and max(sums.max(initial=1) - 1, 1 - sums.min(initial=1)) <= ROUNDING:
+        return rows
     filled = (lengths == 0) & (loops >= 0)
     off = ((lengths == 0) if normalize else (np.abs(sums - 1) > ROUNDING)) & ~filled
     if off.any():

@@ -13,6 +13,7 @@ import exact_fractions as ef
 import sparsepe as spe
 from benchmarks.workloads import CHAINS
 from sparsepe._core import threads
+from sparsepe.gallery.building import box, from_table, neighbours
 from sparsepe.linalg import Solver, System, classical, multigrid, rational
 from sparsepe.linalg.choice import Methods
 from sparsepe.linalg.direct import Banded, SparseLU
@@ -76,17 +77,21 @@ def test_the_bound_never_misses(name, monkeypatch, seeds):
     assert met >= (0.6 if name in BUILDERS else 0.99) * len(seeds(1000))
 
 
+def exact_matrix(system):
+    P, factor = system.weights.toarray(), Fraction(system.factor)
+    if system.normalized:
+        return ef.identity(len(P)) - factor * ef.stochastic(P)
+    rates = np.array([ef.vector(row) for row in P])
+    return np.diag(rates.sum(axis=1) + factor) - rates
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("normalized", [False, True])
 def test_the_residual_encloses_the_exact_one(transposed, normalized, seeds):
     for seed in seeds(150):
         P, cost, discount = ef.random_chain(seed)
-        P, n = P.astype(float), len(P)
-        system = System(sp.csr_array(P), discount, np.zeros(n, bool), normalized)
-        A = ef.identity(n) - Fraction(discount) * ef.stochastic(P)
-        if not normalized:
-            rates = np.array([ef.vector(row) for row in P])
-            A = np.diag(rates.sum(axis=1) + Fraction(discount)) - rates
+        system = System(sp.csr_array(P.astype(float)), discount, np.zeros(len(P), bool), normalized)
+        A = exact_matrix(system)
         A = A.T if transposed else A
         x = np.linalg.lstsq(A.astype(float), cost, rcond=None)[0]
         residual, radius = system.residual(x, cost, transposed=transposed)
@@ -123,6 +128,39 @@ def test_elimination_takes_thin_chains_apart(name, transposed):
     assert solver.record.iterations <= 6
     expected = sla.spsolve(sp.csc_array(A.T if transposed else A), chain.cost)
     np.testing.assert_allclose(found.x, expected, rtol=1e-9, atol=1e-7)
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_the_rough_residual_encloses_the_exact_one(normalized, seeds):
+    for seed in seeds(300):
+        P, cost, discount = ef.random_chain(seed)
+        system = System(sp.csr_array(P.astype(float)), discount, np.zeros(len(P), bool), normalized)
+        A = exact_matrix(system)
+        x = np.linalg.lstsq(A.astype(float), cost, rcond=None)[0]
+        residual, radius = system.residual(x, cost, rough=True)
+        assert (ef.errors(residual, ef.vector(cost) - A @ ef.vector(x)) <= radius).all()
+
+
+def test_a_lattice_with_walls_is_solved_without_a_full_search():
+    """Walls absorb, and shut in small closed sets that stay in the core."""
+    side, points = box(62_500, 2)
+    table = neighbours(side, points, [(1, 0), (-1, 0), (0, 1), (0, -1)])
+    wall, here = np.random.default_rng(0).random(62_500) < 0.3, np.arange(62_500)[:, None]
+    P = from_table(np.where(wall[table] | wall[here], here, table), np.ones(4))
+    chain = spe.Chain(P, np.cos(points[:, 0]), discount=0.9999)
+    result = spe.evaluate(chain)
+    assert "the search stopped" in result.explain()
+    assert result.method == "multigrid and substitution"
+    expected = sla.spsolve(sp.csc_array(sp.eye_array(62_500) - 0.9999 * P), chain.cost)
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=result.error_bound + 1e-7)
+
+
+def test_lumped_fill_solves_discretised_dynamics_without_multigrid():
+    chain = CHAINS["pendulum"](62_500)
+    result = spe.evaluate(chain)
+    assert result.method == Incomplete.name
+    residual = chain.cost + chain.discount * (chain.transitions @ result.values) - result.values
+    assert np.abs(residual).max() <= 1.01 * result.error_bound * (1 - chain.discount)
 
 
 def test_components_are_scipys_and_in_order():

@@ -1,0 +1,57 @@
+"""The pivots of an incomplete LU that changes nothing but the diagonal."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Indices, OutFloats, Sparse, csr_parts
+from sparsepe._core.compiling import Kernel, signed, unsigned
+from sparsepe._core.threads import each
+from sparsepe.linalg.layout import WEAK, is_kept
+
+LONG_ROW = 64  # Caps the work that one long row can cause.
+DAMPING = 0.25
+
+
+def invert_pivots(
+    links: Sparse, diagonal: Floats, spans: list[tuple[int, int]], rising: bool, lumped: float
+) -> Floats:
+    """Each span of rows is factorised on its own, from its first row if ``rising``.
+
+    A ``lumped`` share of the fill that is dropped goes into the pivots.
+    """
+    inverses, onward = np.empty((2, len(diagonal)))
+    rest = diagonal, rising, lumped, onward, inverses
+    each(lambda span: _find_pivots(*span, *csr_parts(links), *rest), spans)
+    return inverses
+
+
+@Kernel
+def _find_pivots(
+    start: int, stop: int, indptr: Indices, indices: Indices, data: Floats, diagonal: Floats,
+    rising: bool, lumped: float, onward: OutFloats, inverses: OutFloats,
+) -> None:  # fmt: skip
+    for turn in range(start, stop):
+        i = turn if rising else start + stop - 1 - turn
+        low, high = (start, i) if rising else (i + 1, stop)
+        pivot = whole = diagonal[unsigned(i)]
+        later = 0.0
+        for k in range(indptr[unsigned(i)], indptr[unsigned(i + 1)]):
+            j, weak = indices[k], data[k] < WEAK * whole
+            if is_kept(i, signed(j), weak, low, high):
+                m, end = signed(indptr[j]), signed(indptr[j + 1])
+                m = m if end - m <= LONG_ROW else end
+                while m < end and indices[unsigned(m)] != i:
+                    m += 1
+                back = data[unsigned(m)] if m < end else 0.0
+                if lumped:
+                    back += lumped * (onward[j] - back)
+                pivot -= data[k] * back * inverses[j]
+            elif not (weak or start <= j < stop):
+                # Undamped, two rows that are cut apart could swap their errors for ever.
+                pivot += DAMPING * data[k]
+            elif lumped and is_kept(i, signed(j), weak, start, stop):
+                later += data[k]
+        if lumped:
+            onward[unsigned(i)] = later
+        inverses[unsigned(i)] = 1 / max(pivot, 1e-15 * whole)

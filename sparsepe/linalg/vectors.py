@@ -1,0 +1,32 @@
+"""Indexing on all threads, and without NumPy's copy of the positions to 64 bits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsepe._core.arrays import Floats, Index, Indices, OutFloats
+from sparsepe._core.compiling import Kernel
+from sparsepe._core.threads import spread
+
+
+def gather(source: Floats, positions: Indices, out: Floats | None = None) -> Floats:
+    """``source[positions]``."""
+    out = np.empty(len(positions)) if out is None else out
+    spread(_move, len(positions), positions, source, out, True)
+    return out
+
+
+def scatter(source: Floats, positions: Indices, out: Floats) -> None:
+    """``out[positions] = source``."""
+    spread(_move, len(positions), positions, source, out, False)
+
+
+@Kernel
+def _move(
+    start: Index, stop: Index, positions: Indices, source: Floats, out: OutFloats, inward: bool
+) -> None:
+    for i in range(start, stop):
+        if inward:
+            out[i] = source[positions[i]]
+        else:
+            out[positions[i]] = source[i]

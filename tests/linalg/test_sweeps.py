@@ -1,0 +1,87 @@
+"""The kernels on packs and tiles, against their dense definitions."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from sparsepe._core import threads
+from sparsepe._core.packs import PACK
+from sparsepe.linalg import layout
+from sparsepe.linalg.smoother import Smoother
+from sparsepe.linalg.tiles import Tiled
+
+
+def random_links(seed, n):
+    """Diagonals that are constant, varying or full of gaps, and sometimes scattered links."""
+    draw = np.random.default_rng(seed)
+    choices = [-1, 1, -1, 1, -2, 3, 1 - PACK, -PACK, PACK, PACK + 1, -40, 57, -n // 2, n // 3]
+    links = np.zeros((n, n))
+    for offset in set(draw.choice(choices, draw.integers(1, 7))):
+        if 0 < abs(offset) < n:
+            size = n - abs(offset)
+            weights = draw.random(size if draw.random() < 0.5 else 1)
+            links += np.diag(weights * (draw.random(size) < draw.choice([1, 1, 0.95, 0.5])), offset)
+    links += draw.random((n, n)) ** 4 * (draw.random((n, n)) < draw.choice([0, 0, 0.05, 3]) / n)
+    np.fill_diagonal(links, 0.0)
+    return links
+
+
+@pytest.mark.parametrize("lumped", [0.0, 0.9])
+@pytest.mark.parametrize("count", [1, 3])
+def test_sweeps_match_their_dense_definitions(count, lumped, monkeypatch, seeds):
+    monkeypatch.setattr(threads, "SMALLEST_RANGE", 20)
+    monkeypatch.setattr(threads, "thread_count", lambda: count)
+    kinds = set()
+    for seed in seeds(600):
+        draw = np.random.default_rng(seed)
+        n = draw.choice([1, 5, PACK, 100, 300, 531, 640])
+        links = random_links(seed, n)
+        diagonal = links.sum(axis=1) + 0.1
+        smoother = Smoother(sp.csr_array(links), diagonal, lumped)
+        A, E = np.diag(diagonal) - links, np.diag(1 / smoother.dense.inverses)
+        for rows, columns, _ in smoother.crossings:
+            links[rows, columns] = 0.0
+        first, second = np.tril(links), np.triu(links)
+        if smoother.first == layout.UPPER:
+            first, second = second, first
+        M = (E - first) @ np.linalg.solve(E, E - second)
+        (b, other, weight), out = draw.normal(size=(3, n)), np.empty(n)
+
+        def check(found, expected, seed=seed):
+            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9, err_msg=str(seed))
+
+        check(smoother.apply(b, out, other), [other @ A @ b, (A @ b) @ (A @ b)])
+        check(out, A @ b)
+        x = smoother.start(b, 0.5).copy()
+        check(x, np.linalg.solve(M, b / 2))
+        group = draw.integers(4, size=n, dtype=np.uint32)
+        check(smoother.restrict(b, group, weight, 4), np.bincount(group, weight * (b - A @ x), 4))
+        check(smoother.finish(b), x + np.linalg.solve(M, b - A @ x))
+        z = smoother.right_half(b)
+        check(z, np.linalg.solve(E - second, b))
+        image = E @ np.linalg.solve(E - first, A @ z)
+        check(smoother.left_half(b, z, out, other), [image @ other, image @ image])
+        check(out, image)
+        plan = smoother.blocks[0].plan
+        kinds |= {"strands"} if plan[:, layout.OFFSETS].any() else set()
+        kinds |= {"list"} if plan[:, layout.END].any() else set()
+    assert kinds == {"strands", "list"}
+
+
+def test_pivots_factorise_a_path_exactly():
+    links = sp.diags_array([0.6, 0.4], offsets=[-1, 1], shape=(5_000, 5_000), format="csr")
+    x = Smoother(links, np.full(5_000, 1.001)).start(np.arange(5_000.0))
+    np.testing.assert_allclose(1.001 * x - links @ x, np.arange(5_000), atol=1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 63, 64, 1_000, 70_001])
+def test_a_tiled_product_is_the_plain_one(n):
+    draw = np.random.default_rng(n)
+    matrix = sp.csr_array(
+        (draw.random(3 * n), draw.integers(n, size=(2, 3 * n), dtype=np.int32)), (n, n)
+    )
+    factors, term, total = draw.normal(size=(3, n))
+    following, expected = np.empty(n), total + term
+    Tiled(matrix, factors).advance(term, following, total)
+    np.testing.assert_allclose(following, factors * (matrix @ term), atol=1e-12)
+    np.testing.assert_array_equal(total, expected)
