@@ -16,7 +16,7 @@ from sparsepe._core.errors import ModelError
 from sparsepe.aggregation.aggregating import Small
 from sparsepe.aggregation.schemes import Aggregation
 from sparsepe.models.chain import Chain
-from sparsepe.models.mdp import MDP, first_least
+from sparsepe.models.mdp import MDP, first_least, is_tied
 from sparsepe.models.states import States, numbers
 from sparsepe.models.trajectories import Trajectories
 from sparsepe.projection.equation import Fit
@@ -243,10 +243,7 @@ class FromLog:
         greedy = first_least(scores, np.arange(0, self.size + 1, self.width)) % self.width
         if policy is None:
             return greedy
-        tied = (
-            self.by_state(scores, policy) - self.by_state(scores, greedy)
-            <= 1e-12 * np.abs(values).max()
-        )
+        tied = is_tied(self.by_state(scores, policy), self.by_state(scores, greedy))
         return np.where(tied, policy, greedy)
 
     def _fit(self, policy: Integers, change: Change) -> Fit:

@@ -15,6 +15,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from sparsepe._core.arrays import Floats, Sparse, Table, csr_parts, row_of_entry, scale_rows
+from sparsepe._core.compiling import signed
+from sparsepe._core.packs import aligned
 from sparsepe._core.progress import report
 from sparsepe._core.threads import each, thread_count
 
@@ -74,9 +76,8 @@ def _sweep(indptr: Any, indices: Any, data: Any, b: Any, x: Any, backward: bool)
     n, change, before = len(x), 0.0, np.empty(LANES, np.float32)
     for place in range(n):
         i = n - 1 - place if backward else place
-        ahead = (
-            -min(AHEAD, int(indptr[i])) if backward else min(AHEAD, len(data) - int(indptr[i + 1]))
-        )
+        behind, left = signed(indptr[i]), len(data) - signed(indptr[i + 1])
+        ahead = -min(AHEAD, behind) if backward else min(AHEAD, left)
         if place % 61:
             _relax(i, indptr[i], indptr[i + 1], ahead, indices, data, b, x)  # type: ignore[call-arg]
             continue
@@ -119,9 +120,7 @@ def _residual(
 
 
 def _aligned(rows: int) -> Any:
-    room = np.empty((rows + 1) * LANES, np.float32)
-    first = -room.ctypes.data % 64 // 4
-    return room[first : first + rows * LANES].reshape(rows, LANES)
+    return aligned(rows * LANES // 2).view(np.float32).reshape(rows, LANES)
 
 
 class Lanes:

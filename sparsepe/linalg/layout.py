@@ -124,7 +124,7 @@ def _count(low: int, indptr: Indices, indices: Indices, data: Floats, census: Ce
     for lane in range(PACK):
         slot, i = 0, low + lane
         for k in range(indptr[unsigned(i)], indptr[unsigned(i + 1)]):
-            offset = indices[k] - i
+            offset = signed(indices[k]) - i
             if slot >= used or offsets[unsigned(slot)] != offset:
                 slot = 0
                 while slot < used and offsets[unsigned(slot)] != offset:
@@ -238,8 +238,8 @@ def _lay_out(
                 stored = _spin(count, sign, census, block, above if side == UPPER else below)
                 below, above = (below, stored) if side == UPPER else (stored, above)
             run[side + OFFSETS], run[side + STRANDS] = stored[0], stored[1]
-            for slot in census.chosen[:count]:
-                spun |= 1 << slot
+            for k in range(count):
+                spun |= 1 << signed(census.chosen[k])
         left, before = 0, ends
         for slot in range(slots):
             census.chosen[left], left = slot, left + 1 - (spun >> slot & 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparsepe._core.arrays import Floats, Integers, Sparse, with_entries
+from sparsepe._core.arrays import Floats, Integers, Mask, Sparse, with_entries
 from sparsepe._core.errors import ModelError
 from sparsepe.models import conversions
 from sparsepe.models.actions import Actions
@@ -192,11 +192,8 @@ class MDP(Model):
         best = order[first_least(scores[order], self._actions.starts)]
         if policy is None:
             return self.action_of_row[best]
-        tied = (
-            scores[self._actions.rows(policy, self._ended)] - scores[best]
-            <= 1e-12 * np.abs(scores[best]).max()
-        )
-        return np.where(tied, policy, self.action_of_row[best])
+        own = scores[self._actions.rows(policy, self._ended)]
+        return np.where(is_tied(own, scores[best]), policy, self.action_of_row[best])
 
     def __repr__(self) -> str:
         sense = ", maximize=True" if self.maximize else ""
@@ -261,6 +258,11 @@ class MDP(Model):
                 "To forbid an action, leave its row out."
             )
         return Cost(by_row)
+
+
+def is_tied(scores: Floats, best: Floats) -> Mask:
+    """Where a score is as low as the best, up to rounding."""
+    return scores - best <= 1e-12 * np.abs(best[np.isfinite(best)]).max(initial=0.0)
 
 
 def first_least(scores: Floats, starts: Integers) -> Integers:

@@ -5,6 +5,7 @@ import pytest
 import dense_definitions as dense
 import sparsepe as spe
 from sparsepe import Aggregation, Horizon, gallery, partitions
+from sparsepe._core import threads
 
 
 @pytest.mark.parametrize("block", range(10))
@@ -166,6 +167,15 @@ def test_adaptive_splitting_beats_boxes_and_meets_an_aim():
     assert partitions.adaptive(chain, 100).max() == 99
     assert error(partitions.adaptive(chain, 100)) < error(partitions.boxes(chain, 10)) / 2
     assert error(partitions.adaptive(chain, error=0.01 * exact.max())) < 0.01 * exact.max()
+
+
+def test_adaptive_groups_do_not_depend_on_the_threads(monkeypatch):
+    monkeypatch.setattr(threads, "SMALLEST_RANGE", 200)
+    chain, found = gallery.tandem_queue(10_000), []
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        found.append(partitions.adaptive(chain, 50))
+    np.testing.assert_array_equal(*found)
 
 
 def test_a_study_reports_failures_statistics_and_losses():

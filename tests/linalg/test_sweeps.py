@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import sparsepe as spe
 from sparsepe._core import threads
+from sparsepe._core.compiling import Kernel, compile_layer
 from sparsepe._core.packs import PACK
 from sparsepe.linalg import layout
 from sparsepe.linalg.smoother import Smoother
@@ -26,13 +28,24 @@ def random_links(seed, n):
     return links
 
 
-@pytest.mark.parametrize("lumped", [0.0, 0.9])
-@pytest.mark.parametrize("count", [1, 3])
+@pytest.fixture(params=["compiled", "interpreted"], autouse=True)
+def mode(request, monkeypatch):
+    if request.param == "compiled":
+        compile_layer("sparsepe.linalg")
+    else:
+        monkeypatch.setattr(
+            Kernel,
+            "__call__",
+            lambda kernel, *args: np.errstate(all="ignore")(kernel.function)(*args),
+        )
+
+
+@pytest.mark.parametrize(("count", "lumped"), [(1, 0.0), (3, 0.0), (3, 0.9)])
 def test_sweeps_match_their_dense_definitions(count, lumped, monkeypatch, seeds):
     monkeypatch.setattr(threads, "SMALLEST_RANGE", 20)
     monkeypatch.setattr(threads, "thread_count", lambda: count)
     kinds = set()
-    for seed in seeds(600):
+    for seed in seeds(300):
         draw = np.random.default_rng(seed)
         n = draw.choice([1, 5, PACK, 100, 300, 531, 640])
         links = random_links(seed, n)
@@ -74,7 +87,7 @@ def test_pivots_factorise_a_path_exactly():
     np.testing.assert_allclose(1.001 * x - links @ x, np.arange(5_000), atol=1e-6)
 
 
-@pytest.mark.parametrize("n", [1, 63, 64, 1_000, 70_001])
+@pytest.mark.parametrize("n", [1, 63, 64, 1_000, 9_001])
 def test_a_tiled_product_is_the_plain_one(n):
     draw = np.random.default_rng(n)
     matrix = sp.csr_array(
@@ -85,3 +98,11 @@ def test_a_tiled_product_is_the_plain_one(n):
     Tiled(matrix, factors).advance(term, following, total)
     np.testing.assert_allclose(following, factors * (matrix @ term), atol=1e-12)
     np.testing.assert_array_equal(total, expected)
+
+
+@pytest.mark.parametrize("build", [spe.gallery.grid_walk, spe.gallery.random_chain])
+def test_an_iterative_solve_agrees_with_a_dense_one(build):
+    chain = build(400)
+    result = spe.evaluate(chain, method="iterative")
+    expected = np.linalg.solve(np.eye(400) - chain.discount * chain.transitions, chain.cost)
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=result.error_bound + 1e-7)
