@@ -66,12 +66,10 @@ def shuffled(options: Namespace) -> None:
 def scaling(options: Namespace) -> None:
     for name, build in selected(CHAINS, options).items():
         timings = []
-        for states, repeats in ((options.states, options.repeats), (10 * options.states, 1)):
+        limits = Namespace(**vars(options) | {"seconds": 10 * options.seconds, "gigabytes": 64})
+        for states in (options.states, 10 * options.states):
             with stored(build(states)) as folder:
-                limits = {"repeats": repeats, "seconds": 10 * options.seconds, "gigabytes": 64}
-                timings.append(
-                    measure("evaluation:evaluate", folder, Namespace(**vars(options) | limits))
-                )
+                timings.append(measure("evaluation:evaluate", folder, limits))
         ratio = timings[1].seconds / timings[0].seconds
         print(f"{name:<10}ten times the states {ratio:.1f}x  ({timings[1]})", flush=True)
 
