@@ -29,9 +29,10 @@ _lock = threading.Lock()
 class Kernel(Generic[Returned]):
     """A loop over arrays, which releases the GIL once compiled."""
 
-    def __init__(self, function: Callable[..., Returned], *, fused: bool = True) -> None:
-        self.function = function
-        self.fused = fused
+    def __init__(
+        self, function: Callable[..., Returned], *, fused: bool = True, allocates: bool = False
+    ) -> None:
+        self.function, self.fused, self.allocates = function, fused, allocates
         self.layer = function.__module__.rpartition(".")[0]
         self.compiled: Callable[..., Returned] | None = None
         _kernels.append(self)
@@ -49,6 +50,11 @@ class Kernel(Generic[Returned]):
 def strict_kernel(function: Callable[..., Returned]) -> Kernel[Returned]:
     """A kernel that rounds every operation as written, as proofs about rounding require."""
     return Kernel(function, fused=False)
+
+
+def allocating_kernel(function: Callable[..., Returned]) -> Kernel[Returned]:
+    """A kernel that makes arrays. The others count no references, which is quicker."""
+    return Kernel(function, allocates=True)
 
 
 def helper(function: Function) -> Function:
@@ -104,7 +110,7 @@ def compile_layer(layer: str) -> None:
                     error_model="numpy",
                     fastmath={"contract"} if kernel.fused else False,
                     no_cfunc_wrapper=True,
-                    _nrt=False,  # Kernels allocate nothing, so they need count no references.
+                    _nrt=kernel.allocates,
                 )(kernel.function)
 
 
@@ -117,6 +123,7 @@ def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
         ("Floats", types.float64, 1),
         ("Indices", types.uint32, 1),
         ("Bytes", types.uint8, 1),
+        ("Shorts", types.uint16, 1),
         ("Offsets", types.int32, 1),
         ("Mask", types.boolean, 1),
         ("Table", types.float64, 2),

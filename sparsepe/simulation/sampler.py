@@ -24,7 +24,15 @@ from sparsepe._core.arrays import (
     csr_parts,
     row_sums,
 )
-from sparsepe._core.compiling import INTERPRETED, Kernel, compile_layer, helper, signed, unsigned
+from sparsepe._core.compiling import (
+    INTERPRETED,
+    Kernel,
+    allocating_kernel,
+    compile_layer,
+    helper,
+    signed,
+    unsigned,
+)
 from sparsepe._core.progress import progress, report
 from sparsepe._core.threads import each, ranges, spread
 from sparsepe.models.chain import Chain
@@ -225,7 +233,7 @@ def _measure(
     carry[0], carry[1] = going, i
 
 
-@Kernel
+@allocating_kernel
 def _record(
     start: Index, stop: Index, indptr: Indices, indices: Indices, sums: Floats, key: int,
     order: Indices, first: Indices, starts: Indices, state: OutIndices, following: OutIndices,

@@ -14,7 +14,13 @@ from importlib import import_module
 import numpy as np
 
 from sparsepe._core.arrays import Floats, Index, Indices, Mask, OutFloats, OutTable, Table
-from sparsepe._core.compiling import Kernel, compiled_as, helper, signed, unsigned
+from sparsepe._core.compiling import (
+    allocating_kernel,
+    compiled_as,
+    helper,
+    signed,
+    unsigned,
+)
 
 BATCH = 128  # Steps that go into one matrix product.
 FAINT = 1e-30  # A trace that has faded this far is dropped.
@@ -107,7 +113,7 @@ def _descend(rows: int, traces: Table, changes: Table, rates: Floats, online: Ou
             online[1, a] += online[0, a] / rates[row]
 
 
-@Kernel
+@allocating_kernel
 def accumulate(
     start: Index, stop: Index, runs: Indices, units: Indices, piece: int,
     table: Table, source: Indices, target: Indices, onward: Mask,
