@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsepe._core.threads import spread
+
 Floats: TypeAlias = NDArray[Any]  # Doubles. NumPy's stubs lose that type in common calls.
 Mask: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.integer[Any]]
@@ -18,6 +20,7 @@ Table: TypeAlias = Floats
 
 OutFloats: TypeAlias = Floats
 OutBytes: TypeAlias = NDArray[np.uint8]
+OutShorts: TypeAlias = NDArray[np.uint16]
 OutOffsets: TypeAlias = NDArray[np.int32]
 OutMask: TypeAlias = Mask
 OutIndices: TypeAlias = Indices
@@ -44,8 +47,15 @@ def row_of_entry(matrix: Sparse) -> Integers:
 def row_sums(matrix: Sparse) -> Floats:
     """The sum of each row."""
     # Pointing every entry at one column spares the product its scattered reads.
-    arrays = matrix.data, np.zeros(matrix.nnz, np.int32), matrix.indptr
-    return np.asarray(type(matrix)(arrays, shape=(matrix.shape[0], 1)) @ np.ones(1))
+    zeros, sums = np.zeros(matrix.nnz, matrix.indptr.dtype), np.empty(matrix.shape[0])
+
+    def add_up(start: int, stop: int) -> None:
+        rows = type(matrix)((stop - start, 1))  # Its constructor would copy a slice.
+        rows.data, rows.indices, rows.indptr = matrix.data, zeros, matrix.indptr[start : stop + 1]
+        sums[start:stop] = rows @ np.ones(1)
+
+    spread(add_up, len(sums))
+    return sums
 
 
 def with_entries(matrix: Sparse, entries: NDArray[Any]) -> Sparse:

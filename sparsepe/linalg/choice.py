@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsepe._core.arrays import Floats
 from sparsepe.linalg.classical import Hierarchy
+from sparsepe.linalg.cut import Cut, has_small_cut
 from sparsepe.linalg.direct import Banded, SparseLU, is_narrow
 from sparsepe.linalg.elimination import Elimination, is_thin
 from sparsepe.linalg.incomplete import Incomplete
@@ -56,9 +57,10 @@ def core_ladder(matrix: Matrix, record: Record, factorise: bool, eliminate: bool
         elif eliminate and is_thin(matrix):
             rest = partial(core_ladder, record=record, factorise=True, eliminate=False)
             first.append(("elimination", lambda: Elimination(matrix, record, rest)))
+    sweeping = Cut if has_small_cut(matrix) else Incomplete
     rungs: list[Rung] = [
         *first,
-        (Incomplete.name, lambda: Incomplete(matrix, record)),
+        (sweeping.name, lambda: sweeping(matrix, record)),
         ("multigrid", methods.multigrid),
         ("weighted multigrid", partial(methods.weighted, 30, 120)),
         ("reweighted multigrid", partial(methods.weighted, 45, 400)),
@@ -67,7 +69,7 @@ def core_ladder(matrix: Matrix, record: Record, factorise: bool, eliminate: bool
         ("AIR multigrid", partial(methods.classical, air=True)),
         ("multigrid with more patience", partial(methods.weighted, 300, 2_000)),
     ]
-    return Ladder(rungs, record)
+    return Ladder(rungs, record, matrix.residual)
 
 
 class Methods:

@@ -14,12 +14,12 @@ from sparsepe._core.arrays import (
     OutMask,
     Sparse,
     csr_parts,
-    sample_entries,
 )
 from sparsepe._core.compiling import Kernel, signed, unsigned
 from sparsepe._core.threads import spread
-from sparsepe.linalg.layout import FAR, WEAK
+from sparsepe.linalg.layout import FAR, scattered_share
 from sparsepe.linalg.matrix import NOWHERE, Matrix, group_members, merge, product, unchecked
+from sparsepe.linalg.vectors import group_sums
 
 STRONG = 0.25  # A partner's link must reach this share of the strongest one.
 TIE = 1e-4  # Links this close are equal: rounding must not spoil a lattice's regular aggregates.
@@ -45,7 +45,7 @@ def coarsen(matrix: Matrix, weight: Floats | None, smallest: int) -> tuple[Matri
         starts, members = group_members(step, count)
         coarse = merge(coarse.links, weight * coarse.leak, weight, starts, members, step)
         group = step if group is None else step.take(group)
-        flow, weight = np.bincount(step, flow, count), np.ones(count)
+        flow, weight = group_sums(flow, step, count), np.ones(count)
         shrunk = passes > 1 and SHRINK * entries(coarse) <= entries(matrix)
         if shrunk or count > 0.9 * n or count <= smallest:
             break
@@ -61,9 +61,7 @@ def entries(matrix: Matrix) -> int:
 def _graph(matrix: Matrix) -> tuple[Sparse, Sparse]:
     """The links to pair along, both ways. Faint ones that reach far would only miss the cache."""
     links = matrix.links
-    rows, columns, weights = sample_entries(links)
-    faint = (np.abs(columns - rows) > FAR) & (weights < WEAK * matrix.diagonal[rows])
-    if faint.sum() <= 0.05 * len(rows):
+    if scattered_share(links, matrix.diagonal) <= 0.05:
         return links, matrix.backlinks
     kept = np.zeros(matrix.size + 1, np.uint32), np.empty(links.nnz, np.uint32), np.empty(links.nnz)
     _drop_faint(*csr_parts(links), *kept)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sparsepe._core.arrays import Index, Indices, Mask, OutIndices, OutMask, Sparse, csr_parts
-from sparsepe._core.compiling import Kernel
+from sparsepe._core.compiling import Kernel, signed, unsigned
 from sparsepe._core.threads import spread
 from sparsepe.linalg.matrix import NOWHERE
 
@@ -21,6 +21,16 @@ def has_many_sources(links: Sparse) -> bool:
     reached = np.zeros(links.shape[0], bool)
     spread(_reach, links.nnz, csr_parts(links)[1], reached)
     return bool(np.count_nonzero(reached) < 0.99 * len(reached))
+
+
+def turning_span(links: Sparse) -> tuple[int, int]:
+    """A range that holds all cycles. Rows before it link only onwards, and rows after it back.
+
+    Each row's links must be sorted.
+    """
+    found = spread(_farthest, links.shape[0], *csr_parts(links)[:2])
+    low = min(low for low, _ in found)
+    return low, max(low, *(high for _, high in found))
 
 
 class Components:
@@ -63,6 +73,17 @@ class Components:
 def _reach(start: Index, stop: Index, indices: Indices, reached: OutMask) -> None:
     for k in range(start, stop):
         reached[indices[k]] = True
+
+
+@Kernel
+def _farthest(start: Index, stop: Index, indptr: Indices, indices: Indices) -> tuple[int, int]:
+    """The first row that a link leads back to, and one past the last that a link leads on to."""
+    low, high = len(indptr) - 1, 0
+    for i in range(start, stop):
+        if indptr[i] < indptr[i + 1]:
+            first, last = signed(indices[indptr[i]]), signed(indices[unsigned(indptr[i + 1] - 1)])
+            low, high = min(low, first if first < i else low), max(high, (last + 1) * (last > i))
+    return low, high
 
 
 @Kernel

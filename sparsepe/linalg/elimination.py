@@ -6,11 +6,13 @@ Each round removes rows that do not touch one another. No step subtracts, so a s
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from sparsepe._core.arrays import (
     Floats,
+    Index,
     Indices,
     Mask,
     OutFloats,
@@ -18,9 +20,10 @@ from sparsepe._core.arrays import (
     OutMask,
     csr_parts,
 )
-from sparsepe._core.compiling import Kernel, signed
+from sparsepe._core.compiling import Kernel, signed, unsigned
+from sparsepe._core.threads import ranges
 from sparsepe.linalg.coarsening import entries
-from sparsepe.linalg.matrix import Matrix, product, unchecked
+from sparsepe.linalg.matrix import Matrix, product, written
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited
 
 THIN = 2.6  # The most links a row, in the mean, at which elimination is tried.
@@ -81,10 +84,14 @@ def _round(matrix: Matrix) -> tuple[Matrix, Mask]:
     count, fill = _choose(*links[:2], np.zeros(n, np.uint32), chosen, place)
     if (room := matrix.links.nnz + fill) >= 2**31:
         raise MemoryError
-    rest = np.zeros(count + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
-    leak, diagonal, slot = np.empty(count), np.empty(count), np.zeros(count, np.uint32)
-    _bypass(*links, matrix.leak, matrix.diagonal, chosen, place, slot, *rest, leak, diagonal)
-    return Matrix(unchecked(*rest), leak, diagonal), chosen
+    leak, diagonal = np.empty(count), np.empty(count)
+    inputs = *links, matrix.leak, matrix.diagonal, chosen, place
+
+    def write(start: int, stop: int, *arrays: Any) -> int:
+        return _bypass(start, stop, *inputs, np.zeros(count, np.uint32), *arrays, leak, diagonal)
+
+    spans = ranges(n, weight=2)
+    return Matrix(written(count, spans, [room] * len(spans), write), leak, diagonal), chosen
 
 
 @Kernel
@@ -112,13 +119,13 @@ def _choose(
 
 @Kernel
 def _bypass(
-    indptr: Indices, indices: Indices, data: Floats, leak: Floats, diagonal: Floats, chosen: Mask,
-    place: Indices, slot: OutIndices, new_ptr: OutIndices, new_indices: OutIndices,
-    new_data: OutFloats, new_leak: OutFloats, new_diagonal: OutFloats,
-) -> None:  # fmt: skip
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats, leak: Floats,
+    diagonal: Floats, chosen: Mask, place: Indices, slot: OutIndices, lengths: OutIndices,
+    new_indices: OutIndices, new_data: OutFloats, new_leak: OutFloats, new_diagonal: OutFloats,
+) -> int:  # fmt: skip
     """A link to a chosen row gives way to that row's own links."""
     used = 0
-    for i in range(len(chosen)):
+    for i in range(start, stop):
         if chosen[i]:
             continue
         first, lost, kept = used, leak[i], 0.0
@@ -131,7 +138,7 @@ def _bypass(
                     signed(indptr[j + 1]),
                 )
                 lost += share * leak[j]
-            for m in range(low, high):
+            for m in range(unsigned(low), unsigned(high)):
                 if indices[m] == i:
                     continue
                 column, weight = place[indices[m]], share * data[m]
@@ -141,4 +148,6 @@ def _bypass(
                 else:
                     new_indices[used], new_data[used], slot[column] = column, weight, used + 1
                     used += 1
-        new_ptr[place[i] + 1], new_leak[place[i]], new_diagonal[place[i]] = used, lost, lost + kept
+        row = place[i]
+        lengths[row + 1], new_leak[row], new_diagonal[row] = used - first, lost, lost + kept
+    return used

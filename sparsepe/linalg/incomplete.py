@@ -6,17 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sparsepe._core.arrays import (
-    Floats,
-    Integers,
-    row_of_entry,
-    row_sums,
-    sample_entries,
-    with_entries,
-)
+from sparsepe._core.arrays import Floats, sample_entries
 from sparsepe.linalg.krylov import Krylov
-from sparsepe.linalg.layout import FAR, WEAK
-from sparsepe.linalg.matrix import Matrix
+from sparsepe.linalg.layout import scattered_share
+from sparsepe.linalg.matrix import Matrix, sample_sides
 from sparsepe.linalg.method import Goal, Record, Unsuited
 from sparsepe.linalg.smoother import Smoother
 
@@ -35,11 +28,11 @@ class Incomplete(Krylov):
         lower, upper = share[columns < rows].sum(), share[columns > rows].sum()
         grace, patience = 6, 60
         # Multigrid, which comes next, is slow to set up on scattered links.
-        if ((distance > FAR) & (share < WEAK)).sum() > 0.05 * len(rows) and leak > LEAKY / 4:
+        if scattered_share(matrix.links, matrix.diagonal) > 0.05 and leak > LEAKY / 4:
             grace, patience = 24, 200
         local = matrix.size > LARGE and (distance > matrix.size / 30).sum() < 0.02 * len(rows)
         both_ways = local and min(lower, upper) > 0.2 * (lower + upper)
-        self.transport = both_ways and leak > LEAKY / 3 and _one_sided(matrix, rows) > 0.8
+        self.transport = both_ways and leak > LEAKY / 3 and _one_sided(matrix) > 0.8
         self.diffusive = both_ways and leak < LEAKY and not self.transport
         if self.transport:
             grace, patience = 60, 200
@@ -61,8 +54,7 @@ class Incomplete(Krylov):
         return self._lumping if self.transport and not transposed else super()._smoother(transposed)
 
 
-def _one_sided(matrix: Matrix, rows: Integers) -> float:
-    """The share of some rows whose links all lead up, or all down."""
-    links = matrix.links[rows]
-    up = row_sums(with_entries(links, 1.0 * (links.indices > rows[row_of_entry(links)])))
-    return float(np.mean((up == 0) | (up == np.diff(links.indptr))))
+def _one_sided(matrix: Matrix) -> float:
+    """The share of rows whose links all lead up, or all down."""
+    down, up = sample_sides(matrix.links)
+    return float(np.mean(~(down & up)))

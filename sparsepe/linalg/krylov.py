@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from sparsepe._core.arrays import ROUNDOFF, Floats, Index, OutFloats
-from sparsepe._core.compiling import Kernel
+from sparsepe._core.compiling import Kernel, unsigned
 from sparsepe._core.threads import spread
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited, Watch
-from sparsepe.linalg.smoother import Smoother
+from sparsepe.linalg.smoother import SHADOW, Smoother
+from sparsepe.linalg.sweeps import PERIOD
 
-PERIOD = 10_007  # Of the random shadow vector.
+Image = tuple[Floats, float, float, float]
 
 
 @dataclass
@@ -28,13 +28,6 @@ class Krylov(Method):
     grace: int
     patience: int
 
-    @cached_property
-    def shadow(self) -> Floats:
-        # The textbook choice, b itself, breaks down when b has a single nonzero.
-        return np.resize(
-            np.random.default_rng(0).random(min(self.matrix.size, PERIOD)) - 0.25, self.matrix.size
-        )
-
     def solve(self, b: Floats, goal: Goal) -> Floats:
         n, transposed = len(b), goal.transposed
         if goal.norm(b) <= goal.absolute:
@@ -46,9 +39,11 @@ class Krylov(Method):
         # Below this multiple of the solution, the recurrence no longer tracks the true residual.
         noise = 4 * ROUNDOFF * float(self.matrix.diagonal.mean())
 
-        def advance(step: float, z: Floats, image: Floats) -> tuple[bool, float]:
+        def advance(step: float, z: Floats, image: Floats, beta: float) -> tuple[bool, float]:
             self.record.iterations += 1
-            parts = np.array(spread(_advance, n, step, z, image, self.shadow, x, r, transposed))
+            turning = p if image is t else p[:0]
+            arrays = z, image, v, SHADOW, x, r, turning
+            parts = np.array(spread(_advance, n, step, beta, transposed, *arrays))
             norm, size = parts[:, :2].sum(axis=0) if transposed else parts[:, :2].max(axis=0)
             rho = parts[:, 2].sum()
             target = max(goal.target(size), noise * size, ROUNDOFF * first)
@@ -58,18 +53,19 @@ class Krylov(Method):
                 raise Unsuited(reason, x if norm < first / 100 else None)
             return norm <= target, rho
 
-        rho = np.einsum("i,i", self.shadow, r)
+        rho = np.einsum("i,i", np.resize(SHADOW, n), r)
         while True:
-            z, mixed, _ = self._image(p, v, self.shadow, transposed)
-            alpha = np.divide(rho, mixed)
-            if advance(alpha, z, v)[0]:
-                return x
-            z, mixed, square = self._image(r, t, r, transposed)
-            omega, previous = np.divide(mixed, square), rho
-            done, rho = advance(omega, z, t)
+            z, shadowed, _, _ = self._image(p, v, transposed)
+            alpha = np.divide(rho, shadowed)
+            done, halfway = advance(alpha, z, v, 0.0)
             if done:
                 return x
-            spread(_turn, n, rho / previous * alpha / omega, omega, r, v, p)
+            z, shadowed, mixed, square = self._image(r, t, transposed)
+            omega = np.divide(mixed, square)
+            # Foreseeing the next rho lets one pass over memory also turn p.
+            done, rho = advance(omega, z, t, (halfway - omega * shadowed) / rho * alpha / omega)
+            if done:
+                return x
 
     def _smoother(self, transposed: bool) -> Smoother:
         return self.matrix.smoother(transposed)
@@ -77,16 +73,14 @@ class Krylov(Method):
     def _begin(self, b: Floats, transposed: bool) -> Floats:
         """The first residual, in an array of its own."""
         r = np.empty(len(b))
-        self._smoother(transposed).left_half(b, np.zeros(len(b)), r, b)
+        self._smoother(transposed).left_half(b, np.zeros(len(b)), r)
         return r
 
-    def _image(
-        self, p: Floats, out: Floats, other: Floats, transposed: bool
-    ) -> tuple[Floats, float, float]:
-        """The preconditioned p, and the products of its image, ``out``, with other and itself."""
+    def _image(self, p: Floats, out: Floats, transposed: bool) -> Image:
+        """The preconditioned p, and the products that ``Smoother.apply`` gives for its image."""
         smoother = self._smoother(transposed)
         z = smoother.right_half(p)
-        return z, *smoother.left_half(p, z, out, other)
+        return z, *smoother.left_half(p, z, out)
 
 
 @dataclass
@@ -98,33 +92,26 @@ class Preconditioned(Krylov):
     def _begin(self, b: Floats, transposed: bool) -> Floats:
         return b.copy()
 
-    def _image(
-        self, p: Floats, out: Floats, other: Floats, transposed: bool
-    ) -> tuple[Floats, float, float]:
+    def _image(self, p: Floats, out: Floats, transposed: bool) -> Image:
         z = self.cycle(p, transposed)
-        return z, *self._smoother(transposed).apply(z, out, other)
+        return z, *self._smoother(transposed).apply(z, out, p)
 
 
 @Kernel
 def _advance(
-    start: Index, stop: Index, step: float, z: Floats, image: Floats, shadow: Floats,
-    x: OutFloats, r: OutFloats, summed: bool,
+    start: Index, stop: Index, step: float, beta: float, summed: bool, z: Floats, image: Floats,
+    v: Floats, shadow: Floats, x: OutFloats, r: OutFloats, p: OutFloats,
 ) -> tuple[float, float, float]:  # fmt: skip
+    """Move x and r, and turn p unless it is empty."""
     norm = size = rho = 0.0
     for i in range(start, stop):
         moved, left = x[i] + step * z[i], r[i] - step * image[i]
         x[i], r[i] = moved, left
-        rho += shadow[i] * left
+        if len(p):
+            p[i] = left + beta * (p[i] - step * v[i])
+        rho += shadow[unsigned(i & (PERIOD - 1))] * left
         if summed:
             norm, size = norm + abs(left), size + abs(moved)
         else:
             norm, size = max(norm, abs(left)), max(size, abs(moved))
     return norm, size, rho
-
-
-@Kernel
-def _turn(
-    start: Index, stop: Index, beta: float, omega: float, r: Floats, v: Floats, p: OutFloats
-) -> None:
-    for i in range(start, stop):
-        p[i] = r[i] + beta * (p[i] - omega * v[i])

@@ -1,6 +1,6 @@
 """A matrix D - L - U - C, laid out for fast sweeps with its triangles L and U.
 
-C holds the links that cross from one thread's rows to another's, and the weak ones that reach far.
+C holds the links that cross from one thread's rows to another's, and weak ones that are scattered.
 
 Rows come in packs. The links of a pack that share an offset, as on a lattice, form a strand: one
 product of packs. A pack whose strands repeat those before shares them, so constant rates take no
@@ -24,12 +24,14 @@ from sparsepe._core.arrays import (
     OutOffsets,
     Sparse,
     csr_parts,
+    sample_entries,
 )
 from sparsepe._core.compiling import Kernel, helper, signed, unsigned
 from sparsepe._core.packs import PACK, aligned, filled, load, store
 
 FAR = 2**14  # A link that is longer than this is likely to miss the cache.
 WEAK = 0.03  # As a share of its row's diagonal.
+RECENT = 512  # Links whose ends are surely still in the cache.
 FEWEST = PACK // 2  # Links that are worth a strand.
 MOST_OFFSETS = 32  # In a pack that has strands.
 SPAN = 256  # A run stays between two multiples of this, so a byte can name its rows.
@@ -51,6 +53,7 @@ class Block(NamedTuple):
     Offsets end with a 0. An offset of -1 or 1 comes just before it, on a side with no list.
     """
 
+    first: int  # The side that is solved first.
     plan: OutIndexTable
     offsets: OutOffsets
     strands: OutFloats
@@ -74,19 +77,32 @@ class Census(NamedTuple):
     chosen: OutOffsets  # The slots that become strands on one side, or at last are listed.
 
 
+def scattered_share(links: Sparse, diagonal: Floats) -> float:
+    """The share of links that are weak, reach far, and end near none of those just before."""
+    rows, columns, weights = sample_entries(links)
+    faint = np.flatnonzero((np.abs(columns - rows) > FAR) & (weights < WEAK * diagonal[rows]))
+    if not len(faint):
+        return 0.0
+    some = faint[:: len(faint) // 50 + 1, None]
+    before = links.indices.take(links.indptr[rows[some]] - np.arange(1, RECENT), mode="clip")
+    return (
+        float((np.abs(before - columns[some]) > PACK).all(axis=1).mean()) * len(faint) / len(rows)
+    )
+
+
 def lay_out(
-    links: Sparse,
-    diagonal: Floats,
-    inverses: Floats,
-    rows: tuple[int, int],
-    within: tuple[int, int],
-) -> tuple[Block, Crossing]:
-    """Some rows, from a multiple of ``PACK`` on. Links that leave ``within`` go to C."""
+    links: Sparse, diagonal: Floats, inverses: Floats, weak: float, rows: tuple[int, int],
+    within: tuple[int, int], rising: bool,
+) -> tuple[Block, Crossing]:  # fmt: skip
+    """Some rows, from a multiple of ``PACK`` on.
+
+    Links go to C if they leave ``within``, or reach far with under a ``weak`` share of the row.
+    """
     start, stop = rows
     # Pages that are never written take no memory.
     room, packs = int(links.indptr[stop] - links.indptr[start]), -((start - stop) // PACK)
     block = Block(
-        np.empty((packs, CROSSED + 1), np.uint32),
+        LOWER if rising else UPPER, np.empty((packs, CROSSED + 1), np.uint32),
         np.empty(room // FEWEST + 2 * packs + 1, np.int32), aligned(room // FEWEST * PACK),
         np.empty(room, np.uint8), np.empty(room, np.uint32), np.empty(room),
     )  # fmt: skip
@@ -94,7 +110,7 @@ def lay_out(
     (offsets, counts, chosen), cells = np.empty((3, MOST_OFFSETS), np.int32), MOST_OFFSETS * PACK
     census = Census(offsets, counts, aligned(cells), chosen)
     runs, count = _lay_out(
-        *rows, *within, *csr_parts(links), diagonal, inverses, census, block, crossing
+        *rows, *within, *csr_parts(links), diagonal, inverses, weak, census, block, crossing
     )
     return block._replace(plan=block.plan[:runs]), Crossing(*(array[:count] for array in crossing))
 
@@ -219,7 +235,8 @@ def _list(
 @Kernel
 def _lay_out(
     start: int, stop: int, first: int, last: int, indptr: Indices, indices: Indices, data: Floats,
-    diagonal: Floats, inverses: Floats, census: Census, block: Block, crossing: Crossing,
+    diagonal: Floats, inverses: Floats, weak: float, census: Census, block: Block,
+    crossing: Crossing,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns the number of runs, and of links in C."""
     plan, block.offsets[0] = block.plan, 0
@@ -244,7 +261,7 @@ def _lay_out(
         for slot in range(slots):
             census.chosen[left], left = slot, left + 1 - (spun >> slot & 1)
         for i in range(low, low if slots and not left else high):
-            row = WEAK * diagonal[unsigned(i)], inverses[unsigned(i)], first, last
+            row = weak * diagonal[unsigned(i)], inverses[unsigned(i)], first, last
             for k in range(left):
                 slot = census.chosen[k]
                 weight = census.strands[PACK * slot + i - low]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,13 +14,17 @@ from sparsepe._core.arrays import (
     Floats,
     Index,
     Indices,
+    Mask,
     OutFloats,
     OutIndices,
     Sparse,
     csr_parts,
+    row_of_entry,
+    row_sums,
+    with_entries,
 )
-from sparsepe._core.compiling import Kernel
-from sparsepe._core.threads import each, ranges, spread
+from sparsepe._core.compiling import Kernel, signed, unsigned
+from sparsepe._core.threads import each, ranges, spread, together
 from sparsepe.linalg.smoother import Smoother
 
 NOWHERE = 2**32 - 1  # An index that stands for none.
@@ -51,6 +57,9 @@ class Matrix:
             self.smoothers[transposed] = Smoother(links, self.diagonal)
         return self.smoothers[transposed]
 
+    def residual(self, x: Floats, b: Floats, transposed: bool) -> Floats:
+        return b - self.diagonal * x + product(self.backlinks if transposed else self.links, x)
+
     def assembled(self) -> Sparse:
         """The matrix as other libraries take it."""
         return sp.csr_array(sp.diags_array(self.diagonal) - self.links)
@@ -64,9 +73,12 @@ def product(matrix: Sparse, x: Floats, out: Floats | None = None) -> Floats:
     return out
 
 
-def summed_rows(matrix: Sparse) -> Floats:
-    """As ``row_sums``, on all threads."""
-    return product(matrix, np.empty(0))
+def sample_sides(links: Sparse) -> tuple[Mask, Mask]:
+    """For some rows: whether each has a link to an earlier row, and whether to a later one."""
+    rows = np.random.default_rng(0).integers(links.shape[0], size=1000)
+    some = links[rows]
+    up = row_sums(with_entries(some, 1.0 * (some.indices > rows[row_of_entry(some)])))
+    return up < np.diff(some.indptr), up > 0
 
 
 def group_members(group: Indices, count: int) -> tuple[Indices, Indices]:
@@ -82,28 +94,43 @@ def merge(
     """Sum the rows, each times its factor, and the columns of each group.
 
     Links into ``group == NOWHERE`` become leak, so groups of one select and renumber a submatrix.
-    The ``leak`` is of the rows before merging, and takes no factor.
+    The ``leak`` is of the rows before merging, or one for all, and takes no factor.
     """
     count = len(starts) - 1
-    indptr = np.zeros(count + 1, np.uint32)
     new_leak, diagonal = np.empty(count), np.empty(count)
+    inputs = *csr_parts(links), leak, factors, starts, members, group
 
-    def merge_range(span: tuple[int, int]) -> tuple[Indices, Floats, int]:
-        # Pages that are never written take no memory.
-        indices, data = np.empty(links.nnz, np.uint32), np.empty(links.nnz)
+    def write(start: int, stop: int, *arrays: Any) -> int:
         slot = np.zeros(count if count < len(members) else 0, np.uint32)
-        outputs = slot, indptr, indices, data, new_leak, diagonal
-        used = _merge(*span, *csr_parts(links), leak, factors, starts, members, group, *outputs)
-        return indices, data, used
+        return _merge(start, stop, *inputs, slot, *arrays, new_leak, diagonal)
 
-    (indices, data, total), *others = each(merge_range, ranges(count, weight=4))
-    for more_indices, more_data, used in others:
-        indices[total : total + used], data[total : total + used] = (
-            more_indices[:used],
-            more_data[:used],
-        )
-        total += used
-    return Matrix(unchecked(np.cumsum(indptr, out=indptr), indices, data), new_leak, diagonal)
+    spans = ranges(count, weight=4)
+    rooms = each(lambda span: _count_links(inputs[0], members[slice(*starts[list(span)])]), spans)
+    return Matrix(written(count, spans, rooms, write), new_leak, diagonal)
+
+
+def written(
+    size: int, spans: list[tuple[int, int]], rooms: list[int], write: Callable[..., int]
+) -> Sparse:
+    """A square matrix whose rows are written on all threads, each span within its room.
+
+    ``write(*span, lengths, indices, data)`` sets ``lengths[row + 1]``, and returns their sum.
+    """
+    indptr, bases = np.zeros(size + 1, np.uint32), np.cumsum([0, *rooms])
+    # Pages that are never written take no memory.
+    indices, data = np.empty(bases[-1], np.uint32), np.empty(bases[-1])
+    used = each(
+        lambda k: write(*spans[k], indptr, indices[bases[k] :], data[bases[k] :]), range(len(spans))
+    )
+
+    def close_gaps(array: Any) -> None:
+        for base, end, count in zip(bases, np.cumsum(used), used, strict=False):
+            if base > end - count:
+                array[end - count : end] = array[base : base + count]
+        array.resize(sum(used), refcheck=False)
+
+    together(sum(used), partial(close_gaps, data), partial(close_gaps, indices))
+    return unchecked(np.cumsum(indptr, out=indptr), indices, data)
 
 
 def unchecked(indptr: Indices, indices: Indices, data: Floats) -> Sparse:
@@ -112,6 +139,14 @@ def unchecked(indptr: Indices, indices: Indices, data: Floats) -> Sparse:
     links.data, links.indices = data[: indptr[-1]], indices[: indptr[-1]].view(np.int32)
     links.indptr = indptr.view(np.int32)
     return links
+
+
+@Kernel
+def _count_links(indptr: Indices, rows: Indices) -> int:
+    count = 0
+    for i in rows:
+        count += signed(indptr[i + 1] - indptr[i])
+    return count
 
 
 @Kernel
@@ -128,9 +163,9 @@ def _merge(
         lost = kept = 0.0
         for member in range(starts[row], starts[row + 1]):
             i = members[member]
-            lost += leak[i]
+            lost, factor = lost + leak[i if len(leak) > 1 else 0], factors[i]
             for k in range(indptr[i], indptr[i + 1]):
-                column, weight = group[indices[k]], factors[i] * data[k]
+                column, weight = group[indices[k]], factor * data[k]
                 if column == NOWHERE:
                     lost += weight
                 elif column != row:
@@ -140,7 +175,7 @@ def _merge(
                             new_data[slot[column] - 1] += weight
                             continue
                         slot[column] = used + 1
-                    new_indices[used], new_data[used] = column, weight
+                    new_indices[unsigned(used)], new_data[unsigned(used)] = column, weight
                     used += 1
         lengths[row + 1], new_leak[row], diagonal[row] = used - first, lost, lost + kept
     return used
@@ -162,9 +197,8 @@ def _product(
     start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
     x: Floats, out: OutFloats,
 ) -> None:  # fmt: skip
-    """An empty x stands for ones."""
     for i in range(start, stop):
         total = 0.0
         for k in range(indptr[i], indptr[i + 1]):
-            total += data[k] * x[indices[k]] if len(x) else data[k]
+            total += data[k] * x[indices[k]]
         out[i] = total

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -61,11 +61,16 @@ class Method:
 
 
 class Ladder(Method):
-    """Methods in order of cost. One that gives up is left for good, unless it is the last."""
+    """Methods in order of cost. One that gives up is left for good, unless it is the last.
 
-    def __init__(self, rungs: Sequence[tuple[str, Callable[[], Method]]], record: Record) -> None:
-        self.rungs = list(rungs)
-        self.record = record
+    What it leaves is returned, unless the next can go on from it by ``residual(x, b, transposed)``.
+    """
+
+    def __init__(
+        self, rungs: Sequence[tuple[str, Callable[[], Method]]], record: Record,
+        residual: Callable[[Floats, Floats, bool], Floats] | None = None,
+    ) -> None:  # fmt: skip
+        self.rungs, self.record, self.residual = list(rungs), record, residual
         self.current: Method | None = None
         self.name = "none"
 
@@ -87,7 +92,17 @@ class Ladder(Method):
             if not self._leave(str(failure)):
                 raise failure
             if failure.partial is not None:
-                return failure.partial
+                return self._resume(failure.partial, b, goal)
+
+    def _resume(self, x: Floats, b: Floats, goal: Goal) -> Floats:
+        if self.residual is None:
+            return x
+        rest = replace(goal, absolute=goal.target(goal.norm(x)))
+        try:
+            return x + self.solve(self.residual(x, b, goal.transposed), rest)
+        except Unsuited as failure:
+            failure.partial = x if failure.partial is None else x + failure.partial
+            raise
 
     def escalate(self) -> bool:
         if self.current is not None and self.current.escalate():

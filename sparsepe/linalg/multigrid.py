@@ -15,7 +15,7 @@ from sparsepe.linalg.direct import SparseLU, bandwidth
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Goal, Record, Unsuited
 from sparsepe.linalg.softening import soften
-from sparsepe.linalg.vectors import gather
+from sparsepe.linalg.vectors import gather, group_sums
 
 COARSEST = 300  # Rows at which a dense factorisation takes over.
 SWEEPS = 2  # Symmetric sweeps spent on the weights of each level.
@@ -27,7 +27,7 @@ DAMPED = (
 
 # As multiples of the entries on the finest level:
 CHEAP = 0.2  # the work on one level that is worth a second visit,
-SMALL = 0.04  # a level whose many visits would cost more in calls than a sparse LU,
+SMALL = 0.01  # a level whose many visits would cost more in calls than a sparse LU,
 FILL = 60  # and the work that this LU may take.
 
 Inverse = Callable[[Floats, bool], Floats]
@@ -103,7 +103,7 @@ class Level:
         if coarse is None:
             return smoother.start(b)
         if not self.smooths_first:
-            restricted = np.bincount(self.group, b, coarse.matrix.size)
+            restricted = group_sums(b, self.group, coarse.matrix.size)
             gather(self._correction(coarse, restricted, transposed), self.group, smoother.x)
             return smoother.finish(b)
         down, up = (UNWEIGHTED, self.weight) if transposed else (self.weight, UNWEIGHTED)

@@ -8,9 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from sparsepe._core.arrays import Floats, Indices, csr_parts
-from sparsepe.linalg.components import Components, Giant, has_many_sources
-from sparsepe.linalg.matrix import NOWHERE, Matrix, merge, product
+from sparsepe._core.arrays import Floats, Index, Indices, OutFloats, csr_parts
+from sparsepe._core.compiling import Kernel
+from sparsepe._core.threads import spread
+from sparsepe.linalg.components import Components, Giant, has_many_sources, turning_span
+from sparsepe.linalg.matrix import NOWHERE, Matrix, merge
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited
 from sparsepe.linalg.ordering import flow_order
 from sparsepe.linalg.substitution import SMALL_COMPONENT, Substitution
@@ -31,15 +33,15 @@ class Part:
         steps = np.arange(len(rows) + 1, dtype=np.uint32)
         place = np.full(system.size, NOWHERE, np.uint32)
         place[rows] = steps[:-1]
-        leak = np.full(system.size, system.leak)
+        leak = np.array([system.leak])
         matrix = merge(system.weights, leak, system.multipliers, steps, rows, place)
         return cls(rows, build(matrix))
 
     def solve(self, b: Floats, goal: Goal, x: Floats) -> None:
-        """Write this part's share of the solution, or of a partial one, into x."""
+        """From its own rows of b, write this part's solution, or a partial one, into x."""
         rows = self.rows
         try:
-            scatter(self.method.solve(gather(b, rows), goal), rows, x)
+            scatter(self.method.solve(b, goal), rows, x)
         except Unsuited as failure:
             if failure.partial is not None:
                 x[rows] = failure.partial
@@ -55,11 +57,12 @@ class Parts(Method):
     def solve(self, b: Floats, goal: Goal) -> Floats:
         system, x = self.system, np.zeros(len(b))
         for number, part in enumerate(self.parts[::-1] if goal.transposed else self.parts):
-            known = b
+            known = gather(b, part.rows)
             if number and goal.transposed:
-                known = b + (system.multipliers * x) @ system.weights
+                known += gather((system.multipliers * x) @ system.weights, part.rows)
             elif number:
-                known = b + system.multipliers * product(system.weights, x)
+                inputs = *csr_parts(system.weights), system.multipliers, part.rows, x
+                spread(_add_known, len(known), *inputs, known)
             try:
                 part.solve(known, goal, x)
             finally:
@@ -83,14 +86,19 @@ def by_components(system: System, build: Callable[[Matrix], Method], record: Rec
         method = partial(Substitution, starts=starts - starts[0], record=record)
         return [Part.of(system, rows, method)] if len(rows) else []
 
+    def singly(rows: Indices) -> list[Part]:
+        return small(rows, np.arange(len(rows) + 1, dtype=np.uint32))
+
+    ends = _ends(system)
     try:
-        order, starts = _components(system)
+        order, starts = _components(system, len(ends) > 0)
     except Giant:
         record.lines.append("One strongly connected component is large, and the search stopped.")
         absorbing = _absorbing(system)
         inside = ~system.fixed
         inside[absorbing] = False
-        before, after = small(absorbing, np.arange(len(absorbing) + 1, dtype=np.uint32)), []
+        before, after = singly(absorbing), singly(ends[inside[ends]])
+        inside[ends] = False
         core = np.flatnonzero(inside).astype(np.uint32)
     else:
         sizes = np.diff(starts)
@@ -117,16 +125,31 @@ def by_components(system: System, build: Callable[[Matrix], Method], record: Rec
     return Parts(system, [*before, Part.of(system, core, build), *after])
 
 
-def _components(system: System) -> tuple[Indices, Indices]:
+def _components(system: System, trimmed: bool) -> tuple[Indices, Indices]:
     """Raises ``Giant`` where the rest of a search would cost more than it could set apart."""
-    # With no leak, small components may be too near singular for the methods of the core.
-    whole_search = system.leak == 0 or system.size < LARGE or _bare(system)
     # Transient rows cost a sweep as much as any, but a one-way flow takes few sweeps.
-    if whole_search or (abs(system.share_ahead - 0.5) < 0.35 and has_many_sources(system.weights)):
+    if _searched_whole(system) or (
+        not trimmed and abs(system.share_ahead - 0.5) < 0.35 and has_many_sources(system.weights)
+    ):
         found = system.components
     else:
         found = Components(system.weights, system.fixed, system.size // 8)
     return found.order, found.starts
+
+
+def _searched_whole(system: System) -> bool:
+    """With no leak, small components may be too near singular for the methods of the core."""
+    return system.leak == 0 or system.size < LARGE or _bare(system)
+
+
+def _ends(system: System) -> Indices:
+    """Rows that the numbering shows to be transient, in the order of substitution, if many are."""
+    n, low, high = system.size, 0, system.size
+    if not _searched_whole(system) and system.weights.has_sorted_indices:
+        low, high = turning_span(system.weights)
+    if high - low > 0.8 * n:
+        return np.empty(0, np.uint32)
+    return np.append(np.arange(low, dtype=np.uint32)[::-1], np.arange(high, n, dtype=np.uint32))
 
 
 def _absorbing(system: System) -> Indices:
@@ -145,3 +168,15 @@ def _bare(system: System) -> bool:
 def _nearly_deterministic(system: System) -> bool:
     rows = system.weights[np.random.default_rng(0).integers(0, system.size, 500)]
     return bool(rows.max(axis=1).sum() > 0.9 * rows.sum())
+
+
+@Kernel
+def _add_known(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats, factors: Floats,
+    rows: Indices, x: Floats, known: OutFloats,
+) -> None:  # fmt: skip
+    for place in range(start, stop):
+        i, total = rows[place], 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            total += data[k] * x[indices[k]]
+        known[place] += factors[i] * total

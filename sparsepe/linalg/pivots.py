@@ -7,29 +7,31 @@ import numpy as np
 from sparsepe._core.arrays import Floats, Indices, OutFloats, Sparse, csr_parts
 from sparsepe._core.compiling import Kernel, signed, unsigned
 from sparsepe._core.threads import each
-from sparsepe.linalg.layout import WEAK, is_kept
+from sparsepe.linalg.layout import is_kept
 
 LONG_ROW = 64  # Caps the work that one long row can cause.
 DAMPING = 0.25
 
 
 def invert_pivots(
-    links: Sparse, diagonal: Floats, spans: list[tuple[int, int]], rising: bool, lumped: float
-) -> Floats:
+    links: Sparse, diagonal: Floats, faint: float, spans: list[tuple[int, int]],
+    rising: list[bool], lumped: float,
+) -> Floats:  # fmt: skip
     """Each span of rows is factorised on its own, from its first row if ``rising``.
 
-    A ``lumped`` share of the fill that is dropped goes into the pivots.
+    A ``lumped`` share of the fill that is dropped goes into the pivots. Far links with under a
+    ``faint`` share of their row are left out.
     """
     inverses, onward = np.empty((2, len(diagonal)))
-    rest = diagonal, rising, lumped, onward, inverses
-    each(lambda span: _find_pivots(*span, *csr_parts(links), *rest), spans)
+    rest = *csr_parts(links), diagonal, faint, lumped, onward, inverses
+    each(lambda k: _find_pivots(*spans[k], rising[k], *rest), range(len(spans)))
     return inverses
 
 
 @Kernel
 def _find_pivots(
-    start: int, stop: int, indptr: Indices, indices: Indices, data: Floats, diagonal: Floats,
-    rising: bool, lumped: float, onward: OutFloats, inverses: OutFloats,
+    start: int, stop: int, rising: bool, indptr: Indices, indices: Indices, data: Floats,
+    diagonal: Floats, faint: float, lumped: float, onward: OutFloats, inverses: OutFloats,
 ) -> None:  # fmt: skip
     for turn in range(start, stop):
         i = turn if rising else start + stop - 1 - turn
@@ -37,7 +39,7 @@ def _find_pivots(
         pivot = whole = diagonal[unsigned(i)]
         later = 0.0
         for k in range(indptr[unsigned(i)], indptr[unsigned(i + 1)]):
-            j, weak = indices[k], data[k] < WEAK * whole
+            j, weak = indices[k], data[k] < faint * whole
             if is_kept(i, signed(j), weak, low, high):
                 m, end = signed(indptr[j]), signed(indptr[j + 1])
                 m = m if end - m <= LONG_ROW else end

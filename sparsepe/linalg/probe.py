@@ -1,24 +1,23 @@
-"""Plain iteration, extrapolated along the dominant eigenvector: no set-up, and quick to give up."""
+"""Gauss-Seidel, extrapolated along the dominant eigenvector: little set-up, quick to give up."""
 
 from __future__ import annotations
 
+from itertools import islice
+from typing import Any
+
 import numpy as np
 
-from sparsepe._core.arrays import (
-    ROUNDOFF,
-    Floats,
-    scale_rows,
-)
+from sparsepe._core.arrays import ROUNDOFF, Floats, csr_parts, scale_rows
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited, Watch
 from sparsepe.linalg.system import System
 from sparsepe.linalg.tiles import Tiled
 
-PATIENCE = 120  # Products that cost about as much as ordering and a Krylov solve.
-STRIDE = 3  # Products between checks, which cost as much as one or two.
+PATIENCE = 120  # Sweeps that cost about as much as ordering and a Krylov solve.
+STRIDE = 3  # Sweeps between checks.
 
 
 class Probe(Method):
-    """Sums the series b + Bb + B²b + ..., and closes it once its terms have become parallel."""
+    """Sums a series whose terms are sweeps, and closes it once its terms have become parallel."""
 
     name = "extrapolated iteration"
 
@@ -32,40 +31,38 @@ class Probe(Method):
             step, factors = self.step, self.factors
             if transposed:
                 step, factors = scale_rows(step, factors).T.tocsr(), 1.0 - self.system.fixed
-            self.tiled[transposed] = Tiled(step, factors)
+            self.tiled[transposed] = Tiled(*csr_parts(step), factors)
         return self.tiled[transposed]
 
     def solve(self, b: Floats, goal: Goal) -> Floats:
+        # Constants are eigenvectors, so they can be left out of the series, and added at its end.
         shifted = not goal.transposed and not self.system.fixed.any()
-        step = self._tiled(goal.transposed)
+        gap = self.system.leak / self.rate
+        deflation, total = 1 - gap if shifted else 0.0, np.zeros(len(b))
+        terms = self._tiled(goal.transposed).terms(b / self.rate, total, deflation)
         # Mass that starts in one place needs some steps to spread before it can settle.
         watch = Watch(self.name, 2 if shifted else 6, PATIENCE // STRIDE, STRIDE)
-        total, term, following = np.zeros(len(b)), np.empty(len(b)), b / self.rate
         while True:
-            for _ in range(STRIDE):
-                term, following = following, term
-                step.advance(term, following, total)
+            *_, (before, _), (term, mean) = islice(terms, STRIDE)
             self.record.iterations += STRIDE
-            answer, unsettled, gap = self._shift(following) if shifted else _close(term, following)
-            answer = answer + total
-            norm, size = goal.norm(unsettled), goal.norm(answer)
-            target = gap * max(goal.target(size) / self.rate, 8 * ROUNDOFF * size)
+            if shifted:
+                rest, unsettled, scale = deflation * mean / gap, term, 1.0
+                size = max(total.max() + rest, -total.min() - rest)
+            else:
+                rest, unsettled, scale = _close(before, term)
+                size = goal.norm(total + rest)
+            norm = goal.norm(unsettled)
+            target = scale * max(goal.target(size) / self.rate, 8 * ROUNDOFF * size)
             if norm <= target:
-                return answer
+                return total + rest
             if reason := watch.objection(norm, max(target, 1e-9 * goal.target(size) / self.rate)):
                 raise Unsuited(reason)
 
-    def _shift(self, residual: Floats) -> tuple[Floats, Floats, float]:
-        """MacQueen's shift: constants are eigenvectors, so they remove the residual's midpoint."""
-        low, high = residual.min(keepdims=True), residual.max(keepdims=True)
-        return (low + high) / 2 * self.rate / self.system.leak, (high - low) / 2, 1.0
 
-
-def _close(term: Floats, following: Floats) -> tuple[Floats, Floats, float]:
+def _close(before: Floats, term: Floats) -> tuple[Any, Floats, float]:
     """The rest of the series if it were geometric; its residual is the second over the third."""
-    before = term.sum()
-    gap = (term - following).sum() / before if before else 1.0
+    mass = before.sum()
+    gap = (before - term).sum() / mass if mass else 1.0
     if not 0 < gap < 2:
-        return following, following - term, 0.0
-    tail = term * (1 - gap)
-    return tail / gap, following - tail, gap
+        return 0.0, term - before, 0.0
+    return term * ((1 - gap) / gap), term - before * (1 - gap), gap

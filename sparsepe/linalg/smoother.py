@@ -1,7 +1,7 @@
 """Sweeps with an incomplete LU, fused with the steps of a multigrid cycle or of a Krylov method.
 
-With A = D - L - U - C as in ``layout``, and pivots E, the factors are (E - F) E⁻¹ (E - S). The
-second triangle S is the heavier of L and U, so that residuals after the first stay near true ones.
+With A = D - L - U - C as in ``layout``, and pivots E, the factors are (E - F) E⁻¹ (E - S). In each
+region, S is the heavier of L and U, so that residuals after F stay near true ones.
 """
 
 from __future__ import annotations
@@ -15,19 +15,17 @@ from sparsepe._core.arrays import Floats, Indices, Sparse, sample_entries
 from sparsepe._core.packs import PACK, aligned
 from sparsepe._core.threads import each, ranges, together
 from sparsepe.linalg import sweeps
-from sparsepe.linalg.layout import (
-    LOWER,
-    SPAN,
-    UPPER,
-    Block,
-    lay_out,
-)
+from sparsepe.linalg.layout import FAR, LOWER, SPAN, WEAK, Block, Crossing, lay_out, scattered_share
 from sparsepe.linalg.pivots import invert_pivots
+from sparsepe.linalg.tiles import Tiled
 
 NOTHING = np.empty(0)
 CROSSING = 0.1  # The weight that may cross threads, over that in the lighter triangle.
 
-Products = tuple[float, float]
+# The shadow vector of BiCGSTAB repeats this. The textbook's, b, breaks down if b has one nonzero.
+SHADOW = np.random.default_rng(0).random(sweeps.PERIOD) - 0.25
+
+Products = tuple[float, float, float]
 Call = tuple[Any, ...]  # A kernel, and its arguments after the first two.
 
 
@@ -37,29 +35,40 @@ class Smoother:
     def __init__(self, links: Sparse, diagonal: Floats, lumped: float = 0.0) -> None:
         n, (rows, columns, weights) = len(diagonal), sample_entries(links)
         share = weights / diagonal[rows]
-        lower, upper = share[columns < rows].sum(), share[columns > rows].sum()
+        down, up = share * (columns < rows), share * (columns > rows)
         spans = [(PACK * a, min(PACK * b, n)) for a, b in ranges(-(-n // PACK), weight=PACK)]
-        owner = np.searchsorted([stop for _, stop in spans], [rows, columns], "right")
+        owner, target = np.searchsorted([stop for _, stop in spans], [rows, columns], "right")
         # Kept whole, a nearly triangular matrix is nearly solved by one sweep.
-        crossing = share[owner[0] != owner[1]].sum() + 0.005 * share.sum()
-        whole = crossing >= CROSSING * min(lower, upper)
-        self.first = first = UPPER if lower > 1.2 * upper else LOWER
+        crossing = share[owner != target].sum() + 0.005 * share.sum()
+        whole = crossing >= CROSSING * min(down.sum(), up.sum())
+        # Each region is factorised apart, and swept by one thread.
+        owner, self.regions = (0 * owner, [(0, n)]) if whole else (owner, spans)
+        lower, upper = (np.bincount(owner, side, len(self.regions)) for side in (down, up))
+        self.rising: list[bool] = (lower <= 1.2 * upper).tolist()
+        weak = WEAK if scattered_share(links, diagonal) > 0.01 else 0.0
         if lumped or (len(rows) and links[columns, rows].any()):
-            apart = [(0, n)] if whole else spans
-            inverses = invert_pivots(links, diagonal, apart, first == LOWER, lumped)
+            inverses = invert_pivots(links, diagonal, weak, self.regions, self.rising, lumped)
         else:
             inverses = 1 / diagonal  # Only two-way links and lumped fill change a pivot.
-        lay = partial(lay_out, links, diagonal, inverses)
-        parts = each(lambda span: lay(span, (0, n) if whole else span), spans)
+
+        def lay(number: int) -> tuple[Block, Crossing]:
+            region = 0 if whole else number
+            sweep = self.regions[region], self.rising[region]
+            return lay_out(links, diagonal, inverses, weak, spans[number], *sweep)
+
+        parts = each(lay, range(len(spans)))
         self.blocks = [block for block, _ in parts]
-        # The blocks of a team are swept one after another, by one thread.
         self.teams = [self.blocks] if whole else [[block] for block in self.blocks]
         self.crossings = [crossing for _, crossing in parts if len(crossing.rows)]
-        self.dense = sweeps.Dense(first, diagonal, inverses, np.zeros(n))
+        many = weak and sum(len(crossing.rows) for crossing in self.crossings) > max(
+            n // 3, 4 * FAR
+        )
+        self.tiled = _tiled(self.crossings, n) if many else None
+        self.dense = sweeps.Dense(diagonal, inverses, np.zeros(n), SHADOW)
         self.x, self.out = aligned(n), aligned(n)
 
     def apply(self, x: Floats, out: Floats, other: Floats) -> Products:
-        """Set ``out = Ax``, and return its inner products with ``other`` and with itself."""
+        """Set ``out = Ax``, and return its products with the shadow, ``other`` and itself."""
         self._cross(x)
         return _summed(
             each(lambda block: sweeps.apply(block, self.dense, x, out, other), self.blocks)
@@ -99,16 +108,16 @@ class Smoother:
         self._sweep(None, (sweeps.solve, False, 1.0, p, self.x))
         return self.x
 
-    def left_half(self, p: Floats, z: Floats, out: Floats, other: Floats) -> Products:
-        """As ``apply``, for E (E - F)⁻¹Az with z from ``right_half``. For z = 0, Az is p."""
+    def left_half(self, p: Floats, z: Floats, out: Floats) -> Products:
+        """As ``apply``, for E (E - F)⁻¹Az and p, with z from ``right_half``. If z is 0, Az is p."""
         self._cross(z)
-        return _summed(self._sweep((sweeps.eisenstat, p, z, self.out, out, other), None))
+        return _summed(self._sweep((sweeps.eisenstat, p, z, self.out, out), None))
 
     def _sweep(self, left: Call | None, right: Call | None) -> list[Any]:
         """Run one kernel in the order of a solve with F, and then one in the order for S."""
 
         def along(blocks: list[Block]) -> list[Any]:
-            blocks = blocks if self.first == LOWER else blocks[::-1]
+            blocks = blocks if blocks[0].first == LOWER else blocks[::-1]
             return [
                 call[0](block, self.dense, *call[1:])
                 for call, order in ((left, blocks), (right, blocks[::-1]))
@@ -120,9 +129,19 @@ class Smoother:
 
     def _cross(self, x: Floats) -> None:
         """Scattered reads are far quicker on their own, when no sweep drives x out of the cache."""
+        if self.tiled:
+            self.tiled.product(x, self.dense.crossed)
+            return
         calls = [partial(sweeps.cross, links, x, self.dense.crossed) for links in self.crossings]
         together(sum(len(links.rows) for links in self.crossings), *calls)
 
 
+def _tiled(crossings: list[Crossing], size: int) -> Tiled:
+    rows, columns, weights = map(np.concatenate, zip(*crossings, strict=True))
+    indptr = np.cumsum(np.bincount(rows + 1, minlength=size + 1), dtype=np.uint32)
+    return Tiled(indptr, columns, weights, np.ones(size))
+
+
 def _summed(parts: list[Products]) -> Products:
-    return sum(part[0] for part in parts), sum(part[1] for part in parts)
+    shadowed, mixed, square = map(sum, zip(*parts, strict=True))
+    return shadowed, mixed, square

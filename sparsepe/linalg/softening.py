@@ -10,12 +10,14 @@ from __future__ import annotations
 import numpy as np
 
 from sparsepe._core.arrays import Floats, Index, Indices, OutFloats, OutIndices, csr_parts
-from sparsepe._core.compiling import Kernel
-from sparsepe._core.threads import each, ranges
-from sparsepe.linalg.matrix import Matrix, group_members
+from sparsepe._core.compiling import Kernel, signed
+from sparsepe._core.threads import each, ranges, spread
+from sparsepe.linalg.matrix import NOWHERE, Matrix, group_members
 from sparsepe.linalg.pivots import LONG_ROW
 
 DEEPEST = 3.3  # An aggregate counts as at most this many members deep.
+ONE_WAY = 5  # How much more is cut for each unit of one-way flow, over two-way flow.
+MOST_CUT = 0.85  # As a share of the flow that two aggregates exchange.
 SHUT = 0.1  # One that lets out less than this share of its flow is even inside, and left alone.
 
 
@@ -23,13 +25,18 @@ def soften(matrix: Matrix, group: Indices, coarse: Matrix) -> None:
     """Change ``coarse`` in place."""
     links, count = csr_parts(coarse.links), coarse.size
     fine = *csr_parts(matrix.links), group, *group_members(group, count)
-    latest, inside = np.zeros(coarse.links.nnz, np.uint32), np.empty(coarse.links.nnz)
+    latest, back = np.zeros((2, coarse.links.nnz), np.uint32)
+    inside, softened = np.empty((2, coarse.links.nnz))
+    boost = np.empty(count)
 
     def measure(span: tuple[int, int]) -> None:
         _measure(*span, *fine, *links, np.empty(count, np.uint32), latest, inside)
+        _find_returns(*span, *links, back, boost)
 
     each(measure, ranges(count, weight=4))
-    _cut(*links, inside, coarse.leak, coarse.diagonal)
+    rest = inside, back, boost, coarse.leak, softened, coarse.diagonal
+    spread(_cut, count, *links, *rest, weight=4)
+    coarse.links.data[:] = softened
 
 
 @Kernel
@@ -66,19 +73,36 @@ def _measure(
 
 
 @Kernel
-def _cut(
-    indptr: Indices, indices: Indices, data: OutFloats, inside: Floats, leak: Floats,
-    diagonal: OutFloats,
+def _find_returns(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
+    back: OutIndices, boost: OutFloats,
 ) -> None:  # fmt: skip
-    for i in range(len(leak)):
+    """One-way links diffuse too, and cannot be cut, so the others of their row are cut more."""
+    for i in range(start, stop):
+        one_way = two_way = 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            j, found = indices[k], NOWHERE
+            if indptr[j + 1] - indptr[j] <= LONG_ROW:
+                for m in range(indptr[j], indptr[j + 1]):
+                    found = signed(m) if indices[m] == i else found
+            back[k] = found
+            one_way += data[k] * (found == NOWHERE)
+            two_way += data[k] * (found != NOWHERE)
+        boost[i] = 1 + ONE_WAY * one_way / (two_way + 1e-300)
+
+
+@Kernel
+def _cut(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats, inside: Floats,
+    back: Indices, boost: Floats, leak: Floats, softened: OutFloats, diagonal: OutFloats,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
         total = leak[i]
         for k in range(indptr[i], indptr[i + 1]):
-            j = indices[k]
-            if j > i and inside[k] >= 0 and indptr[j + 1] - indptr[j] <= LONG_ROW:
-                for m in range(indptr[j], indptr[j + 1]):
-                    if indices[m] == i and inside[m] >= 0:
-                        cut = min(data[k], data[m]) * (1 - 1 / (1 + inside[k] + inside[m]))
-                        data[k] -= cut
-                        data[m] -= cut
-            total += data[k]
+            m, softened[k] = back[k], data[k]
+            if m != NOWHERE and back[m] != NOWHERE and min(inside[k], inside[m]) >= 0:
+                share = 1 - 1 / (1 + (inside[k] + inside[m]))
+                share = min(share * min(boost[i], boost[indices[k]]), MOST_CUT)
+                softened[k] -= share * min(data[k], data[m])
+            total += softened[k]
         diagonal[i] = total

@@ -22,12 +22,16 @@ from sparsepe.linalg.layout import (
     Crossing,
 )
 
+PERIOD = 2**13  # Of the shadow vector, which then stays in the cache.
+
+Sums = tuple[Pack, Pack, Pack]
+
 
 class Dense(NamedTuple):
-    first: int  # The side of F.
     diagonal: OutFloats
     inverses: OutFloats  # Of the pivots.
     crossed: OutFloats  # C times the vector at hand.
+    shadow: OutFloats
 
 
 @Kernel
@@ -142,10 +146,16 @@ def _minus_image(
             sums[unsigned(i + base - (low & -SPAN))] /= dense.inverses[unsigned(i)]
 
 
+@helper
+def _tally(sums: Sums, dense: Dense, at: int, image: Pack, other: Pack) -> Sums:
+    shadow = load(dense.shadow, at & (PERIOD - 1), PACK)
+    return sums[0] + image * shadow, sums[1] + image * other, sums[2] + image * image
+
+
 @Kernel
 def solve(block: Block, dense: Dense, left: bool, scale: float, b: Floats, x: OutFloats) -> None:
     """Solve (E - F)x = scale b if ``left``, else with E - S. An empty b stands for Ex."""
-    side = dense.first if left else UPPER - dense.first
+    side = block.first if left else UPPER - block.first
     for turn in range(len(block.plan)):
         run, low, high = _meet(block, side, turn)
         for done in range(0, high - low, PACK):
@@ -159,7 +169,7 @@ def solve(block: Block, dense: Dense, left: bool, scale: float, b: Floats, x: Ou
 @Kernel
 def resume(block: Block, dense: Dense, b: Floats, x: OutFloats, out: OutFloats) -> None:
     """Set out = x - E⁻¹Sx + (E - F)⁻¹(b - Ax), which a solve with E - S turns into the answer."""
-    side = dense.first
+    side = block.first
     for turn in range(len(block.plan)):
         run, low, high = _meet(block, side, turn)
         for at in range(low, high, PACK):
@@ -180,10 +190,10 @@ def resume(block: Block, dense: Dense, b: Floats, x: OutFloats, out: OutFloats) 
 
 @Kernel
 def eisenstat(
-    block: Block, dense: Dense, p: Floats, z: Floats, y: OutFloats, out: OutFloats, other: Floats
-) -> tuple[float, float]:
+    block: Block, dense: Dense, p: Floats, z: Floats, y: OutFloats, out: OutFloats
+) -> tuple[float, float, float]:
     """Eisenstat's trick needs no product, since Az = (E - F)z + p + (D - C - 2E)z."""
-    side, mixed, square = dense.first, filled(0.0), filled(0.0)
+    side, sums = block.first, (filled(0.0), filled(0.0), filled(0.0))
     for turn in range(len(block.plan)):
         run, low, high = _meet(block, side, turn)
         for done in range(0, high - low, PACK):
@@ -197,15 +207,15 @@ def eisenstat(
             scaled = load(y, at, count) + load(z, at, count)
             store(out, at, count, scaled / load(dense.inverses, at, count))
             image = load(out, at, count)  # Past the last row, the quotient was 0 / 0.
-            mixed, square = mixed + image * load(other, at, count), square + image * image
-    return total(mixed), total(square)
+            sums = _tally(sums, dense, at, image, load(p, at, count))
+    return total(sums[0]), total(sums[1]), total(sums[2])
 
 
 @Kernel
 def apply(
     block: Block, dense: Dense, x: Floats, out: OutFloats, other: Floats
-) -> tuple[float, float]:
-    mixed, square = filled(0.0), filled(0.0)
+) -> tuple[float, float, float]:
+    sums = filled(0.0), filled(0.0), filled(0.0)
     for turn in range(len(block.plan)):
         run, low, high = _meet(block, LOWER, turn)
         _minus_image(block, dense, run, x, out, low & -SPAN)
@@ -213,8 +223,8 @@ def apply(
             count = min(PACK, high - at)
             image = filled(0.0) - load(out, at, count)
             store(out, at, count, image)
-            mixed, square = mixed + image * load(other, at, count), square + image * image
-    return total(mixed), total(square)
+            sums = _tally(sums, dense, at, image, load(other, at, count))
+    return total(sums[0]), total(sums[1]), total(sums[2])
 
 
 @Kernel

@@ -7,6 +7,8 @@ one band of the vector, which fits the cache, and all else streams.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,39 +18,66 @@ from sparsepe._core.arrays import (
     Indices,
     OutFloats,
     OutIndexTable,
-    OutIndices,
-    Sparse,
-    csr_parts,
+    OutShorts,
 )
 from sparsepe._core.compiling import Kernel, unsigned
 from sparsepe._core.threads import spread
 
 WIDEST = 15  # A band has at most 2 to this power rows.
+STAGES = 8  # More would gain under a tenth of the sweeps.
 
 
 class Tiles(NamedTuple):
     power: int
     bounds: OutIndexTable  # For each band of rows, where each tile begins and the last ends.
-    cells: OutIndices  # A link's row within its tile, times 2**16, plus its column.
+    rows: OutShorts  # Within the tile, as are the columns.
+    columns: OutShorts
     weights: OutFloats
     terms: OutFloats
 
 
 class Tiled:
-    """``diag(factors) @ matrix``."""
+    """B = diag(factors) matrix, for products and for Gauss-Seidel sweeps in stages of bands.
 
-    def __init__(self, matrix: Sparse, factors: Floats) -> None:
-        n, links = len(factors), matrix.nnz
-        power = min(max(n.bit_length() - 5, 6), WIDEST)
-        self.bands, self.height = -(-n >> power), 1 << power
-        bounds = np.zeros((self.bands, self.bands + 2), np.uint32)
-        self.tiles = Tiles(power, bounds, np.empty(links, np.uint32), *np.empty((2, links)))
-        spread(_sort, self.bands, *csr_parts(matrix), factors, self.tiles, weight=self.height)
+    A stage sums what was sent to its rows since its last turn, and then sends that on.
+    """
 
-    def advance(self, term: Floats, following: Floats, total: Floats) -> None:
-        """Add a term to a total, and set the following term to the product with it."""
-        spread(_read, self.bands, self.tiles, term, total, weight=self.height)
-        spread(_sum, self.bands, self.tiles, following, weight=self.height)
+    def __init__(self, indptr: Indices, indices: Indices, data: Floats, factors: Floats) -> None:
+        n, links = len(factors), int(indptr[-1])
+        power = min(max(n.bit_length() - 6, 6), WIDEST)
+        bands, self.weight = -(-n >> power), (1 + links // n) << power
+        bounds = np.zeros((bands, bands + 2), np.uint32)
+        self.tiles = Tiles(power, bounds, *np.empty((2, links), np.uint16), *np.empty((2, links)))
+        spread(_sort, bands, indptr, indices, data, factors, self.tiles, weight=self.weight)
+        firsts = np.arange(0, bands, max(-(-bands // STAGES), 4))
+        self.stages = list(pairwise([*firsts.tolist(), bands]))
+        inward = np.add.reduceat(np.diff(bounds[:, :-1]).sum(axis=0), firsts)
+        # Weights for a mean, in which a stage counts by the links that lead into it.
+        self.shares = inward / max(links, 1) / np.diff(firsts << power, append=n)
+
+    def product(self, x: Floats, out: Floats) -> None:
+        tiles, bands, nothing = self.tiles, len(self.tiles.bounds), out[:0]
+        spread(_read, bands, 0, tiles, x, nothing, weight=self.weight)
+        spread(_sum, bands, 0, tiles, bands, nothing, 0.0, out, weight=self.weight)
+
+    def terms(self, b: Floats, total: Floats, deflation: float) -> Iterator[tuple[Floats, float]]:
+        """Sum the series for y = b + By - deflation mean(y) into ``total``, a sweep a term.
+
+        Yields each term, which lasts until the next but one, and the mean of the total.
+        """
+        tiles, latest, mean = self.tiles, np.zeros(len(self.stages)), 0.0
+        for sweep, term in enumerate(cycle(np.empty((2, len(b))))):
+            for number, (first, last) in enumerate(self.stages):
+                # In the first sweep, only the earlier stages have sent anything.
+                senders, known = (len(tiles.bounds), b[:0]) if sweep else (first, b)
+                shift = -deflation * latest.sum()
+                count, weight = last - first, self.weight
+                spread(_sum, count, first, tiles, senders, known, shift, term, weight=weight)
+                spread(_read, count, first, tiles, term, total, weight=weight)
+                own = term[first << tiles.power : last << tiles.power]
+                latest[number] = self.shares[number] * own.sum()
+            mean += latest.sum()
+            yield term, mean
 
 
 @Kernel
@@ -72,27 +101,31 @@ def _sort(
             for k in range(indptr[unsigned(i)], indptr[unsigned(i + 1)]):
                 tile = unsigned((indices[k] >> power) + 1)
                 at = bounds[tile]
-                tiles.cells[at] = (i & mask) << 16 | indices[k] & mask
+                tiles.rows[at], tiles.columns[at] = i & mask, indices[k] & mask
                 tiles.weights[at], bounds[tile] = factors[unsigned(i)] * data[k], at + 1
 
 
 @Kernel
-def _read(start: int, stop: int, tiles: Tiles, term: Floats, total: OutFloats) -> None:
-    for tile in range(start, stop):
+def _read(start: int, stop: int, first: int, tiles: Tiles, term: Floats, total: OutFloats) -> None:
+    for tile in range(first + start, first + stop):
         low, high = tile << tiles.power, min((tile + 1) << tiles.power, len(term))
-        for i in range(unsigned(low), unsigned(high)):
+        for i in range(unsigned(low), unsigned(min(high, len(total)))):
             total[i] += term[i]
         own = term[low:high]
         for band in range(len(tiles.bounds)):
             for k in range(tiles.bounds[band, tile], tiles.bounds[band, tile + 1]):
-                tiles.terms[k] = tiles.weights[k] * own[unsigned(tiles.cells[k] & 0xFFFF)]
+                tiles.terms[k] = tiles.weights[k] * own[tiles.columns[k]]
 
 
 @Kernel
-def _sum(start: int, stop: int, tiles: Tiles, out: OutFloats) -> None:
-    for band in range(start, stop):
-        own = out[band << tiles.power : (band + 1) << tiles.power]
+def _sum(
+    start: int, stop: int, first: int, tiles: Tiles, senders: int, known: Floats, shift: float,
+    out: OutFloats,
+) -> None:  # fmt: skip
+    for band in range(first + start, first + stop):
+        low = band << tiles.power
+        own = out[low : (band + 1) << tiles.power]
         for i in range(len(own)):
-            own[i] = 0.0
-        for k in range(tiles.bounds[band, 0], tiles.bounds[band, -1]):
-            own[unsigned(tiles.cells[k] >> 16)] += tiles.terms[k]
+            own[i] = shift + known[unsigned(low + i)] if len(known) else shift
+        for k in range(tiles.bounds[band, 0], tiles.bounds[band, senders]):
+            own[tiles.rows[k]] += tiles.terms[k]

@@ -21,6 +21,19 @@ def scatter(source: Floats, positions: Indices, out: Floats) -> None:
     spread(_move, len(positions), positions, source, out, False)
 
 
+def group_sums(source: Floats, group: Indices, count: int) -> Floats:
+    """``np.bincount(group, source, count)``."""
+    out = np.zeros(count)
+    _add_up(source, group, out)
+    return out
+
+
+@Kernel
+def _add_up(source: Floats, group: Indices, out: OutFloats) -> None:
+    for i in range(len(source)):
+        out[group[i]] += source[i]
+
+
 @Kernel
 def _move(
     start: Index, stop: Index, positions: Indices, source: Floats, out: OutFloats, inward: bool

@@ -16,10 +16,12 @@ from sparsepe._core import threads
 from sparsepe.gallery.building import box, from_table, neighbours
 from sparsepe.linalg import Solver, System, classical, multigrid, rational
 from sparsepe.linalg.choice import Methods
+from sparsepe.linalg.components import turning_span
+from sparsepe.linalg.cut import Cut
 from sparsepe.linalg.direct import Banded, SparseLU
 from sparsepe.linalg.elimination import Elimination
 from sparsepe.linalg.incomplete import Incomplete
-from sparsepe.linalg.method import Ladder
+from sparsepe.linalg.method import Goal, Ladder, Method, Record, Unsuited
 from sparsepe.linalg.parts import by_components, whole
 from sparsepe.linalg.probe import Probe
 
@@ -34,6 +36,7 @@ BUILDERS = {
     "banded": on_whole(Banded),
     "lu": on_whole(SparseLU),
     "smoothed": on_whole(Incomplete),
+    "cut": on_whole(Cut),
     "elimination": on_whole(lambda m, r: Elimination(m, r, partial(SparseLU, record=r))),
     "multigrid": on_whole(lambda *both: Methods(*both).multigrid()),
     "weighted": on_whole(lambda *both: Methods(*both).weighted(30, 120)),
@@ -107,7 +110,7 @@ def test_each_method_solves_a_larger_system_on_three_threads(name, transposed, m
     monkeypatch.setattr(threads, "SMALLEST_RANGE", 200)
     monkeypatch.setattr(threads, "thread_count", lambda: 3)
     chain = spe.gallery.grid_walk(3600).replace(
-        discount=0.7 if name in ("probe", "smoothed") else 0.99
+        discount=0.7 if name in ("probe", "smoothed", "cut") else 0.99
     )
     A = sp.eye_array(3600) - chain.discount * chain.transitions
     solver = Solver(chain._system(chain._ended), forced(name))
@@ -156,11 +159,68 @@ def test_a_lattice_with_walls_is_solved_without_a_full_search():
 
 
 def test_lumped_fill_solves_discretised_dynamics_without_multigrid():
-    chain = CHAINS["pendulum"](62_500)
+    chain = CHAINS["pendulum"](122_500)
     result = spe.evaluate(chain)
     assert result.method == Incomplete.name
-    residual = chain.cost + chain.discount * (chain.transitions @ result.values) - result.values
-    assert np.abs(residual).max() <= 1.01 * result.error_bound * (1 - chain.discount)
+    assert macqueen_bound(chain, result.values) <= 1.01 * result.error_bound
+
+
+def macqueen_bound(chain, values):
+    residual = chain.cost + chain.discount * (chain.transitions @ values) - values
+    return np.abs(residual).max() / (1 - chain.discount)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("name", "most"), [("inventory", 12), ("buffer", 70)])
+def test_a_flow_that_is_nearly_one_way_is_solved_on_its_cut(name, most, transposed):
+    chain = CHAINS[name](40_000)
+    A = sp.eye_array(chain.n_states) - chain.discount * chain.transitions
+    solver = Solver(chain._system(chain._ended))
+    found = solver.solve(chain.cost, rtol=1e-8, transposed=transposed)
+    assert Cut.name in solver.method.name
+    assert solver.record.iterations <= most
+    expected = sla.spsolve(sp.csc_array(A.T if transposed else A), chain.cost)
+    np.testing.assert_allclose(found.x, expected, rtol=1e-11, atol=found.bound)
+
+
+def test_transient_ends_of_the_numbering_are_set_apart():
+    """The first and the last fifth only move inwards."""
+    states, draw = np.arange(50_000)[:, None], np.random.default_rng(0)
+    steps = np.array([0, 1, 7])
+    table = (states + draw.integers(-900, 900, (50_000, 3))).clip(10_000, 39_999)
+    table[:10_000], table[40_000:] = states[:10_000] + steps, states[40_000:] - steps
+    chain = spe.Chain(from_table(table, np.ones(3)), draw.random(50_000), discount=0.99)
+    assert turning_span(chain.transitions) == (10_000, 40_000)
+    result = spe.evaluate(chain)
+    assert "the search stopped" in result.explain()
+    assert result.method.endswith("and substitution")
+    assert macqueen_bound(chain, result.values) <= 1.01 * result.error_bound
+
+
+def test_weak_scattered_links_are_applied_in_tiles():
+    chain = spe.gallery.web_graph(120_000).replace(discount=0.99)
+    solver = Solver(chain._system(chain._ended), forced("smoothed"))
+    found = solver.solve(chain.cost, rtol=1e-8)
+    assert solver.method.current.parts[0].method.matrix.smoother(False).tiled
+    assert macqueen_bound(chain, found.x) <= 1.01 * found.bound <= 1.01e-8 * found.x.max()
+
+
+def test_a_ladder_goes_on_from_what_a_method_leaves():
+    class Halfway(Method):
+        name = "halfway"
+
+        def solve(self, b, goal):
+            raise Unsuited("it tired", np.ones(len(b)))
+
+    def ladder(matrix, record):
+        rungs = [("halfway", Halfway), ("LU", partial(SparseLU, matrix, record))]
+        return Ladder(rungs, record, matrix.residual)
+
+    chain = spe.gallery.tandem_queue(400)
+    method = on_whole(ladder)(chain._system(chain._ended), Record())
+    A = np.eye(400) - chain.discount * chain.transitions
+    found = method.solve(chain.cost, Goal(0.0, transposed=True))
+    np.testing.assert_allclose(found, np.linalg.solve(A.T, chain.cost), rtol=1e-8)
 
 
 def test_components_are_scipys_and_in_order():

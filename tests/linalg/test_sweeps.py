@@ -1,15 +1,18 @@
 """The kernels on packs and tiles, against their dense definitions."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import sparsepe as spe
 from sparsepe._core import threads
+from sparsepe._core.arrays import csr_parts
 from sparsepe._core.compiling import Kernel, compile_layer
 from sparsepe._core.packs import PACK
 from sparsepe.linalg import layout
-from sparsepe.linalg.smoother import Smoother
+from sparsepe.linalg.smoother import SHADOW, Smoother
 from sparsepe.linalg.tiles import Tiled
 
 
@@ -54,16 +57,17 @@ def test_sweeps_match_their_dense_definitions(count, lumped, monkeypatch, seeds)
         A, E = np.diag(diagonal) - links, np.diag(1 / smoother.dense.inverses)
         for rows, columns, _ in smoother.crossings:
             links[rows, columns] = 0.0
-        first, second = np.tril(links), np.triu(links)
-        if smoother.first == layout.UPPER:
-            first, second = second, first
+        first = np.zeros((n, n))
+        for (low, high), rising in zip(smoother.regions, smoother.rising, strict=True):
+            first[low:high] = (np.tril if rising else np.triu)(links)[low:high]
+        second, shadow = links - first, SHADOW[:n]
         M = (E - first) @ np.linalg.solve(E, E - second)
         (b, other, weight), out = draw.normal(size=(3, n)), np.empty(n)
 
         def check(found, expected, seed=seed):
             np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9, err_msg=str(seed))
 
-        check(smoother.apply(b, out, other), [other @ A @ b, (A @ b) @ (A @ b)])
+        check(smoother.apply(b, out, other), [shadow, other, A @ b] @ (A @ b))
         check(out, A @ b)
         x = smoother.start(b, 0.5).copy()
         check(x, np.linalg.solve(M, b / 2))
@@ -73,7 +77,7 @@ def test_sweeps_match_their_dense_definitions(count, lumped, monkeypatch, seeds)
         z = smoother.right_half(b)
         check(z, np.linalg.solve(E - second, b))
         image = E @ np.linalg.solve(E - first, A @ z)
-        check(smoother.left_half(b, z, out, other), [image @ other, image @ image])
+        check(smoother.left_half(b, z, out), [shadow, b, image] @ image)
         check(out, image)
         plan = smoother.blocks[0].plan
         kinds |= {"strands"} if plan[:, layout.OFFSETS].any() else set()
@@ -93,11 +97,19 @@ def test_a_tiled_product_is_the_plain_one(n):
     matrix = sp.csr_array(
         (draw.random(3 * n), draw.integers(n, size=(2, 3 * n), dtype=np.int32)), (n, n)
     )
-    factors, term, total = draw.normal(size=(3, n))
-    following, expected = np.empty(n), total + term
-    Tiled(matrix, factors).advance(term, following, total)
-    np.testing.assert_allclose(following, factors * (matrix @ term), atol=1e-12)
-    np.testing.assert_array_equal(total, expected)
+    factors, x, out = draw.normal(size=(3, n))
+    Tiled(*csr_parts(matrix), factors).product(x, out)
+    np.testing.assert_allclose(out, factors * (matrix @ x), atol=1e-12)
+
+
+@pytest.mark.parametrize("deflation", [0.0, 0.5])
+def test_tiled_sweeps_sum_to_the_solution(deflation):
+    chain, total = spe.gallery.random_chain(700), np.zeros(700)
+    tiled = Tiled(*csr_parts(chain.transitions), np.full(700, 0.5))
+    *_, (_, mean) = islice(tiled.terms(chain.cost, total, deflation), 35)
+    assert len(tiled.stages) > 1
+    expected = np.linalg.solve(np.eye(700) - 0.5 * chain.transitions, chain.cost)
+    np.testing.assert_allclose(total + deflation * mean / 0.5, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("build", [spe.gallery.grid_walk, spe.gallery.random_chain])
