@@ -38,7 +38,7 @@ def choose(system: System, method: str, record: Record) -> Ladder:
         record.lines.append("The system is small enough to factorise.")
         rungs.insert(0, lu)
     elif system.spans_far and system.weights.nnz >= 2 * system.size:
-        record.lines.append("Most links reach far, so plain iteration may converge fast.")
+        record.lines.append("Most links reach far, so sweeps alone may converge fast.")
         rungs.insert(0, (Probe.name, lambda: Probe(system, record)))
     return Ladder(rungs, record)
 
