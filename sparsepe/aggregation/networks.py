@@ -34,7 +34,7 @@ def coarse_groups(P: Sparse, most: int) -> Integers:
     """Pair states along strong links again and again, until about ``most`` groups are left."""
     n = P.shape[0]
     group = np.arange(n + 1, dtype=np.uint32)
-    matrix, group = merge(P, np.zeros(n), np.ones(n), group, group[:-1], group[:-1]), group[:-1]
+    matrix, group = merge(P, np.zeros(n), np.ones(n), group, group[:-1], group[:0]), group[:-1]
     while matrix.size > most:
         report(f"{matrix.size:,} groups")
         coarse, step = coarsen(matrix, None, most)

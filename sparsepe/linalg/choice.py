@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsepe._core.arrays import Floats
 from sparsepe.linalg.classical import Hierarchy
+from sparsepe.linalg.components import has_many_sources
 from sparsepe.linalg.cut import Cut, has_small_cut
 from sparsepe.linalg.direct import Banded, SparseLU, is_narrow
 from sparsepe.linalg.elimination import Elimination, is_thin
@@ -40,7 +41,16 @@ def choose(system: System, method: str, record: Record) -> Ladder:
     elif system.spans_far and system.weights.nnz >= 2 * system.size:
         record.lines.append("Most links reach far, so sweeps alone may converge fast.")
         rungs.insert(0, (Probe.name, lambda: Probe(system, record)))
+    elif method == "auto" and system.spans_far and _is_like_a_permutation(system):
+        # A search would wait for memory at every step, while elimination overlaps its reads.
+        record.lines.append("Rows have one link, which forms paths and cycles that reach far.")
+        thin = partial(Elimination, record=record, build=partial(core, eliminate=False))
+        rungs.insert(0, ("elimination", lambda: whole(system, thin)))
     return Ladder(rungs, record)
+
+
+def _is_like_a_permutation(system: System) -> bool:
+    return system.weights.nnz <= system.size and not has_many_sources(system.weights)
 
 
 def core_ladder(matrix: Matrix, record: Record, factorise: bool, eliminate: bool = True) -> Ladder:

@@ -23,7 +23,7 @@ from sparsepe._core.arrays import (
     row_sums,
     with_entries,
 )
-from sparsepe._core.compiling import Kernel, signed, unsigned
+from sparsepe._core.compiling import Kernel, helper, signed, unsigned
 from sparsepe._core.threads import each, ranges, spread, together
 from sparsepe.linalg.smoother import Smoother
 
@@ -73,6 +73,13 @@ def product(matrix: Sparse, x: Floats, out: Floats | None = None) -> Floats:
     return out
 
 
+def over_row_sums(matrix: Sparse, numerator: float) -> Floats:
+    """``numerator`` over the sum of each row."""
+    out = np.empty(matrix.shape[0])
+    spread(_over_sums, len(out), csr_parts(matrix)[0], matrix.data, numerator, out)
+    return out
+
+
 def sample_sides(links: Sparse) -> tuple[Mask, Mask]:
     """For some rows: whether each has a link to an earlier row, and whether to a later one."""
     rows = np.random.default_rng(0).integers(links.shape[0], size=1000)
@@ -94,7 +101,8 @@ def merge(
     """Sum the rows, each times its factor, and the columns of each group.
 
     Links into ``group == NOWHERE`` become leak, so groups of one select and renumber a submatrix.
-    The ``leak`` is of the rows before merging, or one for all, and takes no factor.
+    An empty ``group`` keeps every column. The ``leak`` is of the rows before merging, or one for
+    all, and takes no factor.
     """
     count = len(starts) - 1
     new_leak, diagonal = np.empty(count), np.empty(count)
@@ -149,6 +157,16 @@ def _count_links(indptr: Indices, rows: Indices) -> int:
     return count
 
 
+@helper
+def _nearest_to_ends(row: int, start: int, stop: int, indices: OutIndices, data: OutFloats) -> None:
+    """A sweep then takes the link to the row just solved last, and waits less for it."""
+    for k in range(unsigned(start), unsigned(stop)):
+        if abs(signed(indices[k]) - row) == 1:
+            end = unsigned(start if indices[k] > row else stop - 1)
+            indices[k], indices[end] = indices[end], indices[k]
+            data[k], data[end] = data[end], data[k]
+
+
 @Kernel
 def _merge(
     start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
@@ -165,7 +183,7 @@ def _merge(
             i = members[member]
             lost, factor = lost + leak[i if len(leak) > 1 else 0], factors[i]
             for k in range(indptr[i], indptr[i + 1]):
-                column, weight = group[indices[k]], factor * data[k]
+                column, weight = group[indices[k]] if len(group) else indices[k], factor * data[k]
                 if column == NOWHERE:
                     lost += weight
                 elif column != row:
@@ -177,6 +195,8 @@ def _merge(
                         slot[column] = used + 1
                     new_indices[unsigned(used)], new_data[unsigned(used)] = column, weight
                     used += 1
+        if len(group) and not repeats:
+            _nearest_to_ends(row, first, used, new_indices, new_data)
         lengths[row + 1], new_leak[row], diagonal[row] = used - first, lost, lost + kept
     return used
 
@@ -190,6 +210,17 @@ def _sort_by_group(group: Indices, starts: OutIndices, members: OutIndices) -> N
     for i in range(len(group)):
         members[starts[group[i] + 1]] = i
         starts[group[i] + 1] += 1
+
+
+@Kernel
+def _over_sums(
+    start: Index, stop: Index, indptr: Indices, data: Floats, numerator: float, out: OutFloats
+) -> None:
+    for i in range(start, stop):
+        total = np.float64(0.0)
+        for k in range(indptr[i], indptr[i + 1]):
+            total += data[k]
+        out[i] = numerator / total
 
 
 @Kernel

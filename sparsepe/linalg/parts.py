@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from sparsepe._core.arrays import Floats, Index, Indices, OutFloats, csr_parts
+from sparsepe._core.arrays import Floats, Index, Indices, Mask, OutFloats, csr_parts
 from sparsepe._core.compiling import Kernel
 from sparsepe._core.threads import spread
 from sparsepe.linalg.components import Components, Giant, has_many_sources, turning_span
@@ -74,12 +74,15 @@ class Parts(Method):
         return any(part.method.escalate() for part in self.parts)
 
 
-def whole(system: System, build: Callable[[Matrix], Method]) -> Parts:
+def whole(system: System, build: Callable[[Matrix], Method]) -> Method:
     """All free rows as one part."""
-    return Parts(system, [Part.of(system, np.flatnonzero(~system.fixed).astype(np.uint32), build)])
+    if len(system.fixed_positions):
+        return Parts(system, [Part.of(system, _positions(~system.fixed), build)])
+    steps, leak = np.arange(system.size + 1, dtype=np.uint32), np.array([system.leak])
+    return build(merge(system.weights, leak, system.multipliers, steps, steps[:-1], steps[:0]))
 
 
-def by_components(system: System, build: Callable[[Matrix], Method], record: Record) -> Parts:
+def by_components(system: System, build: Callable[[Matrix], Method], record: Record) -> Method:
     """Substitution before and after a core, which spans all large components."""
 
     def small(rows: Indices, starts: Indices) -> list[Part]:
@@ -99,7 +102,7 @@ def by_components(system: System, build: Callable[[Matrix], Method], record: Rec
         inside[absorbing] = False
         before, after = singly(absorbing), singly(ends[inside[ends]])
         inside[ends] = False
-        core = np.flatnonzero(inside).astype(np.uint32)
+        core = _positions(inside)
     else:
         sizes = np.diff(starts)
         record.lines.append(
@@ -117,11 +120,13 @@ def by_components(system: System, build: Callable[[Matrix], Method], record: Rec
         # For a small core, or one of bare cycles, the search's own order will do.
         if 8 * len(core) > system.size and not _bare(system):
             core = flow_order(system, core)
+    elif len(core) == system.size:
+        return whole(system, build)
     elif (core[1:] < core[:-1]).any():
         # A local numbering is usually a lattice's, and gives regular aggregates.
         inside = np.zeros(system.size, bool)
         inside[core] = True
-        core = np.flatnonzero(inside).astype(np.uint32)
+        core = _positions(inside)
     return Parts(system, [*before, Part.of(system, core, build), *after])
 
 
@@ -155,9 +160,13 @@ def _ends(system: System) -> Indices:
 def _absorbing(system: System) -> Indices:
     """The free rows that have no link to another row."""
     indptr, indices, _ = csr_parts(system.weights)
-    rows = np.flatnonzero((np.diff(indptr) <= 1) & ~system.fixed).astype(np.uint32)
+    rows = _positions((np.diff(indptr) <= 1) & ~system.fixed)
     empty = indptr[rows] == indptr[rows + 1]
     return rows[empty | (indices.take(indptr[rows], mode="clip") == rows)]
+
+
+def _positions(mask: Mask) -> Indices:
+    return np.flatnonzero(mask).astype(np.uint32)
 
 
 def _bare(system: System) -> bool:

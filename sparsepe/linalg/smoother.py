@@ -20,7 +20,7 @@ from sparsepe.linalg.pivots import invert_pivots
 from sparsepe.linalg.tiles import Tiled
 
 NOTHING = np.empty(0)
-CROSSING = 0.1  # The weight that may cross threads, over that in the lighter triangle.
+CROSSING = 0.25  # The weight that may cross threads, over that in the lighter triangle.
 
 # The shadow vector of BiCGSTAB repeats this. The textbook's, b, breaks down if b has one nonzero.
 SHADOW = np.random.default_rng(0).random(sweeps.PERIOD) - 0.25
@@ -39,7 +39,7 @@ class Smoother:
         spans = [(PACK * a, min(PACK * b, n)) for a, b in ranges(-(-n // PACK), weight=PACK)]
         owner, target = np.searchsorted([stop for _, stop in spans], [rows, columns], "right")
         # Kept whole, a nearly triangular matrix is nearly solved by one sweep.
-        crossing = share[owner != target].sum() + 0.005 * share.sum()
+        crossing = share[owner != target].sum() + 0.012 * share.sum()
         whole = crossing >= CROSSING * min(down.sum(), up.sum())
         # Each region is factorised apart, and swept by one thread.
         owner, self.regions = (0 * owner, [(0, n)]) if whole else (owner, spans)

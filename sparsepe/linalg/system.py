@@ -22,7 +22,7 @@ from sparsepe._core.arrays import (
 )
 from sparsepe._core.threads import spread
 from sparsepe.linalg.components import Components
-from sparsepe.linalg.matrix import product
+from sparsepe.linalg.matrix import over_row_sums, product
 from sparsepe.linalg.residual import (
     UNDERFLOW,
     accumulate_columns,
@@ -65,7 +65,7 @@ class System:
     @cached_property
     def multipliers(self) -> Floats:
         """scale / s_i, rounded."""
-        return self.factor / row_sums(self.weights) if self.normalized else np.ones(self.size)
+        return over_row_sums(self.weights, self.factor) if self.normalized else np.ones(self.size)
 
     @cached_property
     def spans_far(self) -> bool:

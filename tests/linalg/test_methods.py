@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from sparsepe.linalg.direct import Banded, SparseLU
 from sparsepe.linalg.elimination import Elimination
 from sparsepe.linalg.incomplete import Incomplete
 from sparsepe.linalg.method import Goal, Ladder, Method, Record, Unsuited
+from sparsepe.linalg.ordering import flow_order
 from sparsepe.linalg.parts import by_components, whole
 from sparsepe.linalg.probe import Probe
 
@@ -197,11 +199,36 @@ def test_transient_ends_of_the_numbering_are_set_apart():
     assert macqueen_bound(chain, result.values) <= 1.01 * result.error_bound
 
 
+@pytest.mark.parametrize("discount", [0.999, 1.0])
+def test_a_shuffled_path_goes_straight_to_elimination(discount):
+    n, draw = 5_000, np.random.default_rng(0)
+    path, cost, expected = draw.permutation(n), draw.random(n), np.zeros(n)
+    step = np.full(n, path[0])
+    for before, state in pairwise(path):
+        step[state], expected[state] = before, cost[state] + discount * expected[before]
+    P = from_table(step[:, None], np.ones(1))
+    chain = spe.Chain(P, cost, discount=discount, terminal=path[:1])
+    result = spe.evaluate(chain)
+    assert "Rows have one link" in result.explain()
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=result.error_bound + 1e-10)
+
+
+@pytest.mark.parametrize("n", [200, 5_000])
+def test_the_flow_order_makes_a_shuffled_one_way_flow_triangular(n):
+    draw = np.random.default_rng(n)
+    table = (np.arange(n)[:, None] + [0, 1, 3, 17]).clip(max=n - 1)
+    mixed = draw.permutation(n)
+    chain = spe.Chain(from_table(table, 0.5 + draw.random(table.shape))[mixed][:, mixed])
+    rows = np.argsort(-mixed)[10:-10].astype(np.uint32)
+    roots = np.append(rows[:1], draw.permutation(rows[1:]))
+    np.testing.assert_array_equal(flow_order(chain._system(chain._ended), roots), rows)
+
+
 def test_weak_scattered_links_are_applied_in_tiles():
     chain = spe.gallery.web_graph(120_000).replace(discount=0.99)
     solver = Solver(chain._system(chain._ended), forced("smoothed"))
     found = solver.solve(chain.cost, rtol=1e-8)
-    assert solver.method.current.parts[0].method.matrix.smoother(False).tiled
+    assert solver.method.current.matrix.smoother(False).tiled
     assert macqueen_bound(chain, found.x) <= 1.01 * found.bound <= 1.01e-8 * found.x.max()
 
 
