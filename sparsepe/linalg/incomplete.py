@@ -35,7 +35,7 @@ class Incomplete(Krylov):
         self.transport = both_ways and leak > LEAKY / 3 and _one_sided(matrix) > 0.8
         self.diffusive = both_ways and leak < LEAKY and not self.transport
         if self.transport:
-            grace, patience = 60, 200
+            grace, patience = 60, 400
         elif leak > LEAKY:
             grace = 24
         super().__init__(self.name, matrix, record, grace, patience)
