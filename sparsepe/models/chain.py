@@ -13,8 +13,9 @@ import scipy.sparse as sp
 
 from sparsepe._core.arrays import Mask, Sparse, row_of_entry, row_sums
 from sparsepe._core.errors import ModelError
-from sparsepe.linalg import System
+from sparsepe.linalg import System, clean_copy
 from sparsepe.models.exploration import MOST_STATES, Exploration, Outcomes
+from sparsepe.models.limits import check_size
 from sparsepe.models.model import Model, checked_discount
 from sparsepe.models.networks import from_graph, to_graph
 from sparsepe.models.rows import Cost, canonical, check_entries, normalized, read_only, stochastic
@@ -66,10 +67,16 @@ class Chain(Model):
         normalize: bool = False,
     ) -> None:  # fmt: skip
         self._set_discount(discount)
-        rows = self._set_states(P, "P", terminal, state_names, coordinates, labels, start)
-        check_entries(rows, "probability", self._place, self._place, signed=False)
-        loops = np.where(self._ended, np.arange(self.n_states, dtype=np.int32), -1)
-        self._rows = stochastic(rows, self._place, loops, normalize)
+        if (rows := None if normalize else clean_copy(P, ROUNDING)) is not None:
+            check_size(rows.shape[0], rows.nnz)
+            self._states = States(rows.shape[0], state_names, coordinates, labels, start)
+            self._terminal = self._read_terminal(terminal)
+        else:
+            rows = self._set_states(P, "P", terminal, state_names, coordinates, labels, start)
+            check_entries(rows, "probability", self._place, self._place, signed=False)
+            loops = np.where(self._ended, np.arange(self.n_states, dtype=np.int32), -1)
+            rows = stochastic(rows, self._place, loops, normalize)
+        self._rows = rows
         self._set_costs(cost, costs)
 
     @classmethod
