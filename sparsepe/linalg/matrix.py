@@ -48,7 +48,7 @@ class Matrix:
 
     @cached_property
     def backlinks(self) -> Sparse:
-        return self.links.T.tocsr()
+        return transpose(self.links)
 
     def smoother(self, transposed: bool) -> Smoother:
         """Made once for the matrix, and once for its transpose."""
@@ -71,6 +71,17 @@ def product(matrix: Sparse, x: Floats, out: Floats | None = None) -> Floats:
     out = np.empty(rows) if out is None else out
     spread(_product, rows, *csr_parts(matrix), x, out, weight=1 + matrix.nnz // (8 * rows + 1))
     return out
+
+
+def transpose(links: Sparse) -> Sparse:
+    """Of a square matrix. Each thread reads all links, and takes those into its own range."""
+    n, parts = links.shape[0], csr_parts(links)
+    indptr = np.zeros(n + 2, np.uint32)
+    indices, data = np.empty(links.nnz, np.uint32), np.empty(links.nnz)
+    spread(_count_columns, n, parts[1], indptr[2:])
+    np.cumsum(indptr, out=indptr)
+    spread(_fill_columns, n, *parts, indptr[1:], indices, data)
+    return unchecked(indptr[:-1], indices, data)
 
 
 def over_row_sums(matrix: Sparse, numerator: float) -> Floats:
@@ -210,6 +221,26 @@ def _sort_by_group(group: Indices, starts: OutIndices, members: OutIndices) -> N
     for i in range(len(group)):
         members[starts[group[i] + 1]] = i
         starts[group[i] + 1] += 1
+
+
+@Kernel
+def _count_columns(start: Index, stop: Index, indices: Indices, counts: OutIndices) -> None:
+    for j in indices:
+        if start <= j < stop:
+            counts[j] += 1
+
+
+@Kernel
+def _fill_columns(
+    start: Index, stop: Index, indptr: Indices, indices: Indices, data: Floats,
+    cursors: OutIndices, new_indices: OutIndices, new_data: OutFloats,
+) -> None:  # fmt: skip
+    for i in range(len(indptr) - 1):
+        for k in range(indptr[i], indptr[i + 1]):
+            j = indices[k]
+            if start <= j < stop:
+                at = cursors[j]
+                new_indices[at], new_data[at], cursors[j] = i, data[k], at + 1
 
 
 @Kernel

@@ -15,7 +15,7 @@ from sparsepe.linalg.components import Components, Giant, has_many_sources, turn
 from sparsepe.linalg.matrix import NOWHERE, Matrix, merge
 from sparsepe.linalg.method import Goal, Method, Record, Unsuited
 from sparsepe.linalg.ordering import flow_order
-from sparsepe.linalg.substitution import SMALL_COMPONENT, Substitution
+from sparsepe.linalg.substitution import SMALL_COMPONENT, Singles, Substitution
 from sparsepe.linalg.system import System
 from sparsepe.linalg.vectors import gather, scatter
 
@@ -90,7 +90,7 @@ def by_components(system: System, build: Callable[[Matrix], Method], record: Rec
         return [Part.of(system, rows, method)] if len(rows) else []
 
     def singly(rows: Indices) -> list[Part]:
-        return small(rows, np.arange(len(rows) + 1, dtype=np.uint32))
+        return [Part(rows, Singles(system, rows, record))] if len(rows) else []
 
     ends = _ends(system)
     try:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sparsepe._core.arrays import Floats, Indices, OutFloats, OutIndices, csr_parts
-from sparsepe._core.compiling import Kernel
+from sparsepe._core.compiling import Kernel, unsigned
 from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Goal, Method, Record
+from sparsepe.linalg.system import System
 
 SMALL_COMPONENT = 64
 
@@ -35,6 +38,44 @@ class Substitution(Method):
         x = b.copy()
         (_substitute_transposed if goal.transposed else _substitute)(*self.arrays, x)
         return x
+
+
+@dataclass
+class Singles(Method):
+    """Rows of a system that link only to those before them, solved with no copy of their links."""
+
+    system: System
+    rows: Indices
+    record: Record
+    name = Substitution.name
+
+    def solve(self, b: Floats, goal: Goal) -> Floats:
+        self.record.iterations += 1
+        system, x = self.system, b.copy()
+        links = *csr_parts(system.weights), system.multipliers, system.leak
+        _substitute_singles(*links, self.rows, goal.transposed, np.zeros(system.size), x)
+        return x
+
+
+@Kernel
+def _substitute_singles(
+    indptr: Indices, indices: Indices, data: Floats, factors: Floats, leak: float, rows: Indices,
+    transposed: bool, passed: OutFloats, x: OutFloats,
+) -> None:  # fmt: skip
+    """``passed`` holds each row's solution, or what has flowed into it if ``transposed``."""
+    for turn in range(len(rows)):
+        place = unsigned(len(rows) - 1 - turn if transposed else turn)
+        i, onward, outflow = rows[place], 0.0, 0.0
+        for k in range(indptr[i], indptr[i + 1]):
+            onward += data[k] * passed[indices[k]]
+            outflow += data[k] * (indices[k] != i)
+        pivot = leak + factors[i] * outflow
+        if not transposed:
+            x[place] = passed[i] = (x[place] + factors[i] * onward) / pivot
+            continue
+        x[place] = (x[place] + passed[i]) / pivot
+        for k in range(indptr[i], indptr[i + 1]):
+            passed[indices[k]] += factors[i] * data[k] * x[place]
 
 
 @Kernel

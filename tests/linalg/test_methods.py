@@ -22,6 +22,7 @@ from sparsepe.linalg.cut import Cut
 from sparsepe.linalg.direct import Banded, SparseLU
 from sparsepe.linalg.elimination import Elimination
 from sparsepe.linalg.incomplete import Incomplete
+from sparsepe.linalg.matrix import transpose
 from sparsepe.linalg.method import Goal, Ladder, Method, Record, Unsuited
 from sparsepe.linalg.ordering import flow_order
 from sparsepe.linalg.parts import by_components, whole
@@ -197,6 +198,10 @@ def test_transient_ends_of_the_numbering_are_set_apart():
     assert "the search stopped" in result.explain()
     assert result.method.endswith("and substitution")
     assert macqueen_bound(chain, result.values) <= 1.01 * result.error_bound
+    method = Solver(chain._system(chain._ended)).method
+    for transposed, P in enumerate([chain.transitions, chain.transitions.T]):
+        x = method.solve(chain.cost, Goal(1e-6, transposed=bool(transposed)))
+        np.testing.assert_allclose(x - 0.99 * (P @ x), chain.cost, atol=1e-5)
 
 
 @pytest.mark.parametrize("discount", [0.999, 1.0])
@@ -248,6 +253,16 @@ def test_a_ladder_goes_on_from_what_a_method_leaves():
     A = np.eye(400) - chain.discount * chain.transitions
     found = method.solve(chain.cost, Goal(0.0, transposed=True))
     np.testing.assert_allclose(found, np.linalg.solve(A.T, chain.cost), rtol=1e-8)
+
+
+@pytest.mark.parametrize("density", [0, 0.01, 0.3])
+def test_the_transpose_is_scipys(density, monkeypatch):
+    monkeypatch.setattr(threads, "SMALLEST_RANGE", 20)
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    dense = (np.random.default_rng(0).random((200, 200)) - 1 + density).clip(0)
+    found = transpose(sp.csr_array(dense))
+    assert found.has_sorted_indices
+    np.testing.assert_array_equal(found.toarray(), dense.T)
 
 
 def test_components_are_scipys_and_in_order():
