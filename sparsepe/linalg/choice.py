@@ -19,6 +19,7 @@ from sparsepe.linalg.matrix import Matrix
 from sparsepe.linalg.method import Ladder, Method, Record
 from sparsepe.linalg.multigrid import Level
 from sparsepe.linalg.parts import by_components, whole
+from sparsepe.linalg.paths import Paths
 from sparsepe.linalg.probe import Probe
 from sparsepe.linalg.system import System
 
@@ -42,10 +43,10 @@ def choose(system: System, method: str, record: Record) -> Ladder:
         record.lines.append("Most links reach far, so sweeps alone may converge fast.")
         rungs.insert(0, (Probe.name, lambda: Probe(system, record)))
     elif method == "auto" and system.spans_far and _is_like_a_permutation(system):
-        # A search would wait for memory at every step, while elimination overlaps its reads.
+        # A search would wait for memory at every step, while this overlaps its reads.
         record.lines.append("Rows have one link, which forms paths and cycles that reach far.")
-        thin = partial(Elimination, record=record, build=partial(core, eliminate=False))
-        rungs.insert(0, ("elimination", lambda: whole(system, thin)))
+        paths = partial(Paths, record=record, build=core)
+        rungs.insert(0, (Paths.name, lambda: whole(system, paths)))
     return Ladder(rungs, record)
 
 

@@ -205,7 +205,7 @@ def test_transient_ends_of_the_numbering_are_set_apart():
 
 
 @pytest.mark.parametrize("discount", [0.999, 1.0])
-def test_a_shuffled_path_goes_straight_to_elimination(discount):
+def test_a_shuffled_path_is_shortened(discount):
     n, draw = 5_000, np.random.default_rng(0)
     path, cost, expected = draw.permutation(n), draw.random(n), np.zeros(n)
     step = np.full(n, path[0])
@@ -214,7 +214,7 @@ def test_a_shuffled_path_goes_straight_to_elimination(discount):
     P = from_table(step[:, None], np.ones(1))
     chain = spe.Chain(P, cost, discount=discount, terminal=path[:1])
     result = spe.evaluate(chain)
-    assert "Rows have one link" in result.explain()
+    assert "Shortened paths" in result.explain()
     np.testing.assert_allclose(result.values, expected, rtol=0, atol=result.error_bound + 1e-10)
 
 
