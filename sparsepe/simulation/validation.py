@@ -17,6 +17,8 @@ from sparsepe.simulation.checks.evidence import Family, Finding
 
 # A cause comes before its symptoms.
 ORDER = "impossible", "frequency", "dependence", "time", "cost", "return", "estimate"
+# A check that takes others for right would repeat their fault, and misplace it.
+ASSUMES = {"dependence": ("frequency",), "return": ("frequency", "cost")}
 SHOWN = 3  # Findings of each check.
 MISSES = {
     "frequency": "a change of {:.2%} in the frequency of a common kind of move",
@@ -99,8 +101,7 @@ def validate(
             for k in np.argsort(log_p)[:SHOWN]
             if families[number].check == check and log_p[k] < math.log(level)
         ]
-        # The tests of dependence take the frequencies for right.
-        if check == "dependence" and any(each.check == "frequency" for each in findings):
+        if any(each.check in ASSUMES.get(check, ()) for each in findings):
             continue
         for log_p, number, k in sorted(failed)[: 1 if check in ("time", "return") else SHOWN]:
             message, states = families[number].describe(int(k))

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,8 +45,34 @@ def test_a_fault_in_one_state_and_action_is_placed(datasets):
     frame.loc[[5, 6], "probability"] = 0.85, 0.15
     log = spe.simulate(spe.read(frame), blocks=300, seed=0)
     assert spe.validate(mdp, log).findings[0].states == ("worn",)
-    with pytest.raises(AssertionError, match="'worn' → "):
+    with pytest.raises(AssertionError, match="from state 'worn' under action 'service'"):
         spe.assert_valid(mdp, log)
+
+
+@pytest.mark.parametrize(
+    ("tilt", "extra", "noise", "words"),
+    [
+        (0.2, {}, 0, r"from state 7, .* 0\.5\d+ to 8 \(model: 0\.35\)"),
+        (0, {4: 0.1}, 0, r"costs from state 4 differ from the model's by \+0\.1 in .* steps\.$"),
+        (0, {4: 2.0}, 1, r"costs from state 4 differ from the model's by \+(1\.9|2\.0|2 )"),
+        (0, {4: 0.1, 9: 0.1}, 0, r"from 2 of the states .* \+0\.1 .* as in state [49] and [49]\.$"),
+    ],
+)
+def test_a_fault_in_few_states_is_one_finding_of_its_true_size(tilt, extra, noise, words):
+    n, draw = 12, np.random.default_rng(0)
+    moves = np.roll(np.eye(n), 1, axis=1)
+    P = 0.35 * (moves + moves.T) + 0.3 * np.eye(n)
+    faulty, cost = P.copy(), np.ones(n)
+    faulty[7, [7, 8]] += -tilt, tilt
+    cost[list(extra)] += list(extra.values())
+    log = spe.simulate(spe.Chain(faulty, cost, discount=0.95), blocks=400, seed=0)
+    paid = log.cost + noise * draw.normal(size=len(log))
+    log = Trajectories.from_transitions(
+        log.state, log.next_state, paid, episode=np.arange(len(log)) // 100
+    )
+    first, *rest = spe.validate(spe.Chain(P, 1, discount=0.95), log).findings
+    assert re.search(words, first.message)
+    assert all(set(each.states) <= set(first.states) for each in rest)
 
 
 def test_unknown_states_and_false_ends_are_findings():

@@ -13,7 +13,7 @@ from sparsepe._core.arrays import Floats, Integers, largest
 from sparsepe._core.errors import ConvergenceError, ModelError
 from sparsepe.exact.evaluation import evaluate
 from sparsepe.models.mdp import MDP
-from sparsepe.simulation.checks.evidence import Family, mean_tail
+from sparsepe.simulation.checks.evidence import Family, Words, culprit, mean_tail
 from sparsepe.simulation.checks.steps import Steps
 from sparsepe.simulation.plan import policy_shares
 
@@ -22,8 +22,6 @@ ALONE = " from one state"  # Its pool 0 holds the rare rows, and is not tested.
 OFTEN = 20  # Visits from which a row is tested alone.
 
 _values: WeakKeyDictionary[Any, Floats | None] = WeakKeyDictionary()
-
-Words = tuple[str, tuple[Any, ...]]
 
 
 def cost_errors(steps: Steps, atol: float) -> Floats | None:
@@ -46,34 +44,51 @@ def _pooled(steps: Steps) -> list[tuple[str, Integers]]:
 
 
 def costs(steps: Steps, errors: Floats) -> list[Family]:
-    word, families = steps.model._word, []
+    families = []
     sums, squares = (
         np.bincount(steps.row, terms, len(steps.origin)) for terms in (errors, errors**2)
     )
     for where, region in _pooled(steps):
 
         def describe(pool: int, region: Integers = region, where: str = where) -> Words:
-            at = np.flatnonzero(region[steps.row] == pool)
-            kinds, mean = steps.kind[steps.entry[at]], errors[at].mean()
-            worst = at[kinds == np.argmax(np.bincount(kinds, errors[at]) * np.sign(mean))]
-            wrong = worst[errors[worst] != 0]
-            words, names = steps.examples(steps.state[wrong], steps.following[wrong])
-            message = (
-                f"the logged {word}s{where} differ from the model's by {mean:+.4g} in the mean "
-                f"over {len(at):,} steps. On {steps.move(steps.entry[worst])} they differ by "
-                f"{errors[worst].mean():+.4g}, {words}."
-            )
-            assert steps.cost is not None
-            if np.allclose(steps.cost, steps.height[steps.following], rtol=PRINTED, atol=0):
-                message += f" Each is the {word} of the next state."
-            elif np.allclose(steps.cost, errors / 2, rtol=PRINTED, atol=0):
-                message += " Each has the opposite sign."
-            return message, names
+            rows = (region == pool) & (squares > 0)
+            if (row := culprit(sums * rows, squares * rows)) is not None:
+                rows = np.arange(len(rows)) == row
+            elif rows.sum() < (region == pool).sum():
+                where = f" from {rows.sum():,} of the states"
+            return _wrong_costs(steps, errors, np.flatnonzero(rows[steps.row]), where)
 
         log_p = mean_tail(np.bincount(region, sums), np.bincount(region, squares), largest(errors))
         log_p[0] = 0.0 if where == ALONE else log_p[0]
         families.append(Family("cost", log_p, describe))
     return families
+
+
+def _wrong_costs(steps: Steps, errors: Floats, at: Integers, where: str) -> Words:
+    word, kinds, mean = steps.model._word, steps.kind[steps.entry[at]], errors[at].mean()
+    if alone := not np.ptp(steps.row[at]):
+        where = f" {steps.place(steps.row[at[0]])[0]}"
+    message = (
+        f"the logged {word}s{where} differ from the model's by {mean:+.4g} in the mean over "
+        f"{len(at):,} steps"
+    )
+    worst = at[kinds == np.argmax(np.bincount(kinds, errors[at]) * np.sign(mean))]
+    words, names = steps.examples(steps.state[at])
+    # A kind of move is to blame only if the others are off by less than half as much.
+    others = (errors[at].sum() - errors[worst].sum()) / errors[worst].mean()
+    if others < (len(at) - len(worst)) / 2:
+        wrong = worst[errors[worst] != 0]
+        words, names = steps.examples(steps.state[wrong], steps.following[wrong])
+        message += f". On {steps.move(steps.entry[worst])} they differ by "
+        message += f"{errors[worst].mean():+.4g}, {words}."
+    else:
+        message += "." if alone else f", {words}."
+    assert steps.cost is not None
+    if np.allclose(steps.cost, steps.height[steps.following], rtol=PRINTED, atol=0):
+        message += f" Each is the {word} of the next state."
+    elif np.allclose(steps.cost, errors / 2, rtol=PRINTED, atol=0):
+        message += " Each has the opposite sign."
+    return message, names
 
 
 def exact_values(model: Any) -> Floats | None:

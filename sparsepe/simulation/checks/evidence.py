@@ -14,6 +14,8 @@ import scipy
 
 from sparsepe._core.arrays import Floats
 
+Words = tuple[str, tuple[object, ...]]  # A message, and the states that it names.
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -34,7 +36,7 @@ class Family:
 
     check: str
     log_p: Floats
-    describe: Callable[[int], tuple[str, tuple[object, ...]]]
+    describe: Callable[[int], Words]
 
 
 def count_tail(seen: Floats, mean: Floats, variance: Floats, trials: Floats) -> Floats:
@@ -60,6 +62,13 @@ def mean_tail(total: Floats, squares: Floats, reach: float) -> Floats:
         size, spread = np.abs(total) / reach, squares / reach**2
         exponent = size - spread * np.log1p(size / spread)
     return np.where(size > 0, np.minimum(np.log(2) - exponent, 0.0), 0.0)
+
+
+def culprit(excess: Floats, variance: Floats) -> int | None:
+    """The one row that is clearly off, if chance explains all the others together."""
+    row = int(np.argmax(excess * np.sign(excess.sum())))
+    rest, spread = np.delete(excess, row).sum(), np.delete(variance, row).sum()
+    return row if excess[row] ** 2 > 16 * variance[row] and rest**2 <= 9 * spread else None
 
 
 def classes(values: Floats, most: int, bins: int) -> np.ndarray:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparsepe._core.arrays import Integers, Sparse, with_entries
-from sparsepe.simulation.checks.evidence import Family, classes, count_tail, joined
+from sparsepe.models.states import listing
+from sparsepe.simulation.checks.evidence import Family, Words, classes, count_tail, culprit, joined
 from sparsepe.simulation.checks.steps import Steps
 
 OFTEN = 4  # Visits from which a row is tested alone.
@@ -51,7 +54,7 @@ def _excess(seen: float, mean: float, variance: float) -> str:
 def _family(
     steps: Steps, check: str, counts: Counts, pick: Callable[[int, int], tuple[Integers, str]]
 ) -> Family:
-    def describe(number: int) -> tuple[str, tuple[Any, ...]]:
+    def describe(number: int) -> Words:
         cell = tuple(counts.cells[number])
         entries, where = pick(*cell)
         words, names = steps.entry_examples(entries)
@@ -59,6 +62,31 @@ def _family(
         return f"{steps.move(entries)} happen{where} {excess}, {words}.", names
 
     return Family(check, counts.log_p(), describe)
+
+
+def _one_row(steps: Steps, row: int) -> Words:
+    """The shares of the moves from a row, beside the model's, the furthest off first."""
+    entries, visits = np.arange(*steps.P.indptr[row : row + 2]), steps.visits[row]
+    p = steps.P.data[entries]
+    share = np.bincount(steps.entry, minlength=steps.P.nnz)[entries] / visits
+    moves = (
+        f"{share[k]:.3g} to {steps.states.name(steps.target[entries[k]])!r} (model: {p[k]:.3g})"
+        for k in np.argsort(-((share - p) ** 2) / p)
+    )
+    where, names = steps.place(row)
+    return f"{where}, the shares of {visits:,} steps are {listing(moves, len(p))}.", names
+
+
+def _pool(steps: Steps, family: Family, counts: Counts, region: Integers, number: int) -> Words:
+    """A pool may fail for one row's fault, which then is the thing to tell."""
+    pool, own = counts.cells[number]
+    inside = (steps.kind == own) & (region[steps.source] == pool)
+    p = np.bincount(steps.source, steps.P.data * inside).clip(0, 1)
+    seen = np.bincount(steps.row, inside[steps.entry])
+    row = culprit(seen - steps.visits * p, steps.visits * p * (1 - p))
+    if row is None or steps.visits[row] < OFTEN:
+        return family.describe(number)
+    return _one_row(steps, row)
 
 
 def frequencies(steps: Steps) -> tuple[list[Family], float]:
@@ -76,23 +104,16 @@ def frequencies(steps: Steps) -> tuple[list[Family], float]:
         ) -> tuple[Integers, str]:
             return np.flatnonzero((kind == own) & (region[steps.source] == pool)), where
 
-        families.append(_family(steps, "frequency", counts, pick))
+        pooled = _family(steps, "frequency", counts, pick)
+        families.append(replace(pooled, describe=partial(_pool, steps, pooled, counts, region)))
     tested = np.flatnonzero((steps.visits[steps.source] >= OFTEN) & (steps.P.data < 1))
     trials, p = steps.visits[steps.source[tested]], steps.P.data[tested]
     seen = np.bincount(steps.entry, minlength=steps.P.nnz)[tested]
     mean, variance = trials * p, trials * p * (1 - p)
     log_p, far = np.zeros(len(tested)), (seen - mean) ** 2 > 4 * variance  # Others cannot matter.
     log_p[far] = count_tail(seen[far], mean[far], variance[far], trials[far])
-
-    def describe(k: int) -> tuple[str, tuple[Any, ...]]:
-        words, names = steps.entry_examples(tested[[k]])
-        return (
-            f"{steps.move(tested[[k]])} happen from one state "
-            f"{_excess(seen[k], mean[k], variance[k])}, {words}.",
-            names,
-        )
-
-    return [*families, Family("frequency", log_p, describe)], blur
+    alone = Family("frequency", log_p, lambda k: _one_row(steps, steps.source[tested[k]]))
+    return [*families, alone], blur
 
 
 def dependence(steps: Steps) -> list[Family]:
@@ -122,7 +143,7 @@ def _repeats(steps: Steps, counts: Counts, kind: Integers) -> Family:
         np.diagonal(a) for a in (counts.seen, counts.mean, counts.variance, counts.trials)
     )
 
-    def describe(_: int) -> tuple[str, tuple[Any, ...]]:
+    def describe(_: int) -> Words:
         entries = np.flatnonzero(kind == np.argmax(np.abs(seen - mean)))
         words, names = steps.entry_examples(entries)
         return (

@@ -16,7 +16,7 @@ from sparsepe.models.mdp import MDP
 from sparsepe.models.rows import entries_at
 from sparsepe.models.states import listing
 from sparsepe.models.trajectories import UNKNOWN, Trajectories
-from sparsepe.simulation.checks.evidence import Family, classes, joined
+from sparsepe.simulation.checks.evidence import Family, Words, classes, joined
 
 
 class Steps:
@@ -134,9 +134,9 @@ class Steps:
         """Ways to pool the rows, from the coarsest."""
         model, shape = self.model, row_sums(with_entries(self.P, self.P.data**2))
         found = [("", np.zeros(len(self.origin), int))]
-        found.append((" from states with such moves", joined(classes(shape, 24, 4))))
+        found.append((" from states with similar moves", joined(classes(shape, 24, 4))))
         found.append(
-            (" from states of such cost", joined(classes(self.height[self.row_state], 8, 8)))
+            (" from states of similar cost", joined(classes(self.height[self.row_state], 8, 8)))
         )
         found.append((" in one stretch of the numbering", self.row_state * 16 // model.n_states))
         if model.coordinates is not None:
@@ -150,7 +150,7 @@ class Steps:
         if isinstance(model, MDP):
             found.append((" under one action", joined(model.action_of_row[self.origin])))
         if self.timed:
-            found.append((" from states of such speed", joined(classes(self.rate, 24, 8))))
+            found.append((" from states of similar speed", joined(classes(self.rate, 24, 8))))
         return [found[0], *(each for each in found[1:] if each[1].min() < each[1].max())]
 
     @cached_property
@@ -160,6 +160,11 @@ class Steps:
     @cached_property
     def visits(self) -> Integers:
         return np.bincount(self.row, minlength=len(self.origin))
+
+    def place(self, row: int) -> Words:
+        """One row in words, and its state."""
+        rows = self.model._actions if isinstance(self.model, MDP) else self.states
+        return f"from {rows.describe(self.origin[row])}", (self.states.name(self.row_state[row]),)
 
     def move(self, entries: Integers) -> str:
         """A kind of move in words."""
@@ -180,7 +185,7 @@ class Steps:
             words += f" and the coordinates by ({along})"
         return words
 
-    def examples(self, start: Integers, end: Integers | None = None) -> tuple[str, tuple[Any, ...]]:
+    def examples(self, start: Integers, end: Integers | None = None) -> Words:
         """A few states or moves in words, and the states."""
         first = np.sort(np.unique(start[:1000], return_index=True)[1])[:3]
         names = tuple(map(self.states.name, start[first]))
@@ -191,7 +196,7 @@ class Steps:
         )
         return f"as in {listing(moves, len(names))}", names
 
-    def entry_examples(self, entries: Integers) -> tuple[str, tuple[Any, ...]]:
+    def entry_examples(self, entries: Integers) -> Words:
         entries = entries[np.argsort(-self.visits[self.source[entries]], kind="stable")]
         return self.examples(self.row_state[self.source[entries]], self.target[entries])
 
@@ -212,7 +217,7 @@ def impossible(steps: Steps) -> list[Family]:
     faults = [(problem, np.flatnonzero(at)) for problem, at in steps.faults.items() if at.any()]
     log, (state, following) = steps.log, steps.placed
 
-    def describe(number: int) -> tuple[str, tuple[Any, ...]]:
+    def describe(number: int) -> Words:
         problem, at = faults[number]
         count = f"{len(at):,} of {len(log):,} steps are impossible: each {problem}"
         if (np.minimum(state[at], following[at]) >= 0).all():
