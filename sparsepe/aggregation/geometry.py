@@ -19,7 +19,8 @@ from sparsepe.projection.bases import coordinates_of, group_numbers, per_axis, u
 def boxes(coordinates: Any, counts: Any = None, *, edges: Any = None) -> Integers:
     """A label for each state, by equal boxes, or by the inner ``edges`` of each axis.
 
-    ``coordinates`` may be a model that has them. A state on an edge goes above it.
+    ``counts`` is for each axis, so 10 gives 100 boxes in a plane. ``coordinates`` may be a model
+    that has them. A state on an edge goes above it.
 
     >>> boxes([0, 1, 2, 3], 2), boxes([0, 1, 2, 3], edges=[[1]])
     (array([0, 0, 1, 1]), array([0, 1, 1, 1]))

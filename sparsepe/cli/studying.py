@@ -58,4 +58,5 @@ def study(
     with replacing(output / "errors.png") as path:
         spe.plots.study(table).savefig(path)
         spe.plots.partition(model, found).savefig(path.with_name("partition.png"))
-    print(f"Wrote study.csv, errors.png and partition.png in {output}.")
+    shown = f"{best['design']} with {best['groups']:,} groups, horizon {best['horizon']}"
+    print(f"Wrote study.csv, errors.png and partition.png in {output}. The last shows {shown}.")
