@@ -58,7 +58,7 @@ def evaluate(
     mpi: Annotated[bool | None, Option(help="Solve with PETSc; the default under mpiexec.")] = None,
     petsc: Annotated[str, Option(help="PETSc's own options, in quotes.")] = "",
 ) -> None:  # fmt: skip
-    """The cost of a chain, or of a policy, from each state."""
+    """The cost of a chain or a policy: printed for the start, and with --output for every state."""
     options: dict[str, Any] = {"rtol": rtol, "atol": atol}
     if (parallel.launched() or petsc) if mpi is None else mpi:
         if criterion == Criterion.average or steps is not None or method != "auto":
@@ -81,7 +81,7 @@ def _chain(model: Any, policy: Path | None) -> spe.Chain:
     if isinstance(model, spe.MDP) and policy:
         from sparsepe.io.reading import read_policy
 
-        model = model.chain(read_policy(policy, model))
+        model = read_policy(policy, model)
     elif policy or not isinstance(model, spe.Chain):
         raise ValueError("evaluate takes a chain, or an MDP with --policy. To optimise, use solve.")
     _require_cost(model)

@@ -95,7 +95,9 @@ def read_model(
             _mend_dead_ends(draft, ended, dead_ends)
             return _build(draft, payment, settings | given, "discount" in given)
         except ModelError as error:
-            raise ModelError(f"{error}{lookalikes(draft.names or ())}") from None
+            # The matrix's row would pass for a line of the file.
+            message = re.sub(r" \(row \d+\)", "", str(error)) if draft.names else error
+            raise ModelError(f"{message}{lookalikes(draft.names or ())}") from None
 
 
 def _draft(source: Source | pd.DataFrame, format: str | None, reading: Reading) -> Draft:
@@ -275,15 +277,11 @@ class Costs:
         self.called_reward |= folded(title) in ("reward", "rewards")
 
 
-def read_policy(file: Path, mdp: MDP) -> Any:
-    """Action numbers from a .npy file, or a table with the columns state and action."""
+def read_policy(file: Path, mdp: MDP) -> Chain:
+    """The chain of a policy: action numbers in a .npy file, or a table of state and action."""
     source = Source(file)
     with blaming(file):
         if source.suffix == ".npy":
-            return matrices.numpy_array(source)
-        options: dict[str, Any] = {
-            "reading": Reading(),
-            "states": mdp._states,
-            "actions": mdp.action_names,
-        }
-        return tables.from_sheets(source, Reading(), partial(tables.read_policy, **options))
+            return mdp.chain(matrices.numpy_array(source))
+        parse = partial(tables.read_policy, reading=Reading(), mdp=mdp)
+        return mdp.chain(**tables.from_sheets(source, Reading(), parse))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -71,11 +72,13 @@ class Actions:
 
     def rows(self, policy: Any, ended: Mask) -> Integers:
         """The row that a deterministic policy picks in each state; any row in a terminal one."""
+        if hasattr(policy, "columns"):
+            policy = _action_column(policy)
         if is_keyed(policy):
             picks = policy.values() if isinstance(policy, Mapping) else policy
             policy = dict(zip(policy.keys(), self._numbers(picks), strict=True))
-        elif isinstance(policy, str):
-            policy = self._numbers([policy])[0]
+        elif isinstance(policy, str | os.PathLike):
+            policy = self._numbers([os.fspath(policy)])[0]
         elif isinstance(policy, list | tuple) or np.asarray(policy).dtype.kind in "UO":
             policy = self._numbers(policy)
         elif np.ndim(policy) == 2 and min(np.shape(policy)) > 1:
@@ -141,6 +144,8 @@ class Actions:
             message = (
                 f"there is no action {wrong!r}. The named actions are {choices(wrong, known)}."
             )
+            if os.path.isfile(str(wrong)):
+                message += " If that is a policy's file, pass it through pandas.read_csv."
             raise ModelError(message) from None
         except TypeError:
             raise ModelError("expected single actions. Did you mean probabilities=?") from None
@@ -154,3 +159,17 @@ class Actions:
         if column.min() < 0 or column.max() >= limit:
             raise ModelError(f"{what} must lie between 0 and {limit - 1:,}.")
         return column.astype(np.int64)
+
+
+def _action_column(table: Any) -> Any:
+    """A DataFrame's actions, by its column of states or else its index."""
+    if "action" not in table.columns or "probability" in table.columns:
+        raise ModelError(
+            "a policy's table has the columns state and action. For a random policy, pass "
+            "probabilities= with a row for each state and a column for each action."
+        )
+    actions = (table.set_index("state") if "state" in table.columns else table)["action"]
+    if actions.index.has_duplicates:
+        twice = actions.index[actions.index.duplicated()].tolist()[0]
+        raise ModelError(f"the policy names state {twice!r} twice.")
+    return actions

@@ -33,6 +33,22 @@ def test_a_solved_policy_can_be_evaluated(run, datasets, tmp_path):
         assert again["value"] == pytest.approx(best["value"])
 
 
+def test_a_random_policy_from_a_file(run, tmp_path):
+    model, policy = tmp_path / "m.csv", tmp_path / "p.csv"
+    model.write_text("from,action,to,p,cost\na,stay,a,1,1\na,go,b,1,5\nb,stay,b,1,0\n")
+    command = "evaluate", model, "--discount", 0.5, "--policy", policy, "--json"
+    policy.write_text("State,Action,Probability\nb,stay,100%\na,Go,25%\na,stay,75%\n")
+    assert json.loads(run(*command)[1])["value"] == pytest.approx(2 / (1 - 0.5 * 0.75))
+    for text, message in {
+        "state,action\na,stay\nb,sty\n": "p.csv, line 3: there is no action 'sty'",
+        "state,action\na,stay\na,go\nb,stay\n": "line 3: its state is on an earlier line",
+        "state,action,p\na,go,0.5\na,go,0.5\nb,stay,1\n": "line 3: it repeats",
+        "state,action,p\na,go,0.5\nb,stay,1\n": "do not sum to 1 at state 'a'",
+    }.items():
+        policy.write_text(text)
+        assert message in run(*command)[1]
+
+
 def test_info_and_convert(run, datasets, tmp_path):
     assert run("convert", datasets / "courier.drn", tmp_path / "c.npz")[0] == 0
     facts = json.loads(run("info", tmp_path / "c.npz", "--json")[1])

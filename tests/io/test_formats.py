@@ -183,6 +183,7 @@ TABLES = ["machine.csv", "maintenance.csv", "customers.csv", "links.edges"]
 COMPANIONS = ["courier.lab", "courier.srew", "storm.state.rew"]
 
 
+@pytest.mark.filterwarnings("ignore:.*a blank cost")
 @pytest.mark.parametrize("name", [*LABELLED, *BARE, *TABLES, *COMPANIONS])
 def test_damage_gives_an_error_or_a_valid_model(folder, name):
     whole, draw = (folder / name).read_bytes(), np.random.default_rng(0)

@@ -132,3 +132,9 @@ def test_two_sheets_need_a_choice_and_formulas_a_result(tmp_path):
 def test_a_square_frame_is_matched_by_name():
     frame = pd.DataFrame(P, index=["a", "b"], columns=["a", "b"])[["b", "a"]]
     assert np.array_equal(spe.read(frame).transitions.toarray(), P)
+
+
+def test_a_blank_cost_is_zero_with_a_warning(typed):
+    with pytest.warns(UserWarning, match="line 3: a blank cost counts as 0"):
+        chain = typed("from,to,probability,cost\na,a,0.5,4\na,b,0.5,\nb,a,1,1\n")
+    assert chain.cost.tolist() == [2, 1]

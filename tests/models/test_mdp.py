@@ -48,7 +48,15 @@ def test_every_way_in(build):
 
 
 @pytest.mark.parametrize(
-    "policy", [[1, 0], ["go", "wait"], {"b": 0, "a": "go"}, pd.Series({"b": "wait", "a": "go"})]
+    "policy",
+    [
+        [1, 0],
+        ["go", "wait"],
+        {"b": 0, "a": "go"},
+        pd.Series({"b": "wait", "a": "go"}),
+        pd.DataFrame({"state": ["b", "a"], "action": ["wait", "go"]}),
+        pd.DataFrame({"action": ["wait", "go"]}, ["b", "a"]),
+    ],
 )
 def test_every_form_of_policy(policy):
     np.testing.assert_allclose(spe.evaluate(NAMED.chain(policy)).values, [-9, -20])
@@ -76,6 +84,9 @@ def test_a_random_policy_and_its_action_values(mdp, shares):
         (lambda: NAMED.chain([0, 1]), "state 'b' has no action 'go'. Its actions are 'wait'"),
         (lambda: NAMED.chain([-1, 0]), "has no action -1"),
         (lambda: NAMED.chain(["fly", "wait"]), "no action 'fly'"),
+        (lambda: NAMED.chain(__file__), "pandas.read_csv"),
+        (lambda: NAMED.chain(pd.DataFrame({"state": ["a", "a"], "action": "go"})), "'a' twice"),
+        (lambda: NAMED.chain(pd.DataFrame({"go": [1, 0], "wait": [0, 1]})), "probabilities="),
         (lambda: NAMED.chain([0.5, 0.5]), "probabilities="),
         (lambda: NAMED.chain(probabilities=np.full((2, 2), 0.5)), "state 'b' has no action 'go'"),
         (lambda: NAMED.chain(probabilities=[0.5, 0.6, 1]), "do not sum to 1 at state 'a'"),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sparsepe._core.arrays import Floats, Mask
-from sparsepe._core.errors import ModelError
+from sparsepe._core.errors import ModelError, warn
 from sparsepe.io.draft import Draft, Payment
 from sparsepe.io.tables.amounts import amounts, looks_numeric
 from sparsepe.io.tables.cells import Cells, blank
@@ -131,6 +131,9 @@ def transitions(table: Long) -> Draft:
         raise ModelError("the table has no transitions.")
     values = table.amounts([column["probability"], *table.costs])
     chance = values.pop(column["probability"])
+    if (gaps := blank(table.body[table.costs]).any(axis=1) & (chance > 0)).any():
+        more = f", as do {gaps.sum() - 1:,} more" * int(gaps.sum() > 1)
+        warn(f"line {table.body.index[np.argmax(gaps)]}: a blank cost counts as 0{more}.")
     table.require(chance >= 0, "the probability is negative")
     if "%" in str(table.header[column["probability"]]) and chance.max() > 1:
         chance = chance / 100

@@ -18,6 +18,7 @@ from sparsepe.io.tables.amounts import amounts, looks_numeric
 from sparsepe.io.tables.cells import Cells, blank, of_file, of_frame
 from sparsepe.io.tables.long import Long, Reading
 from sparsepe.io.tables.names import folded, in_case_of, is_total, tidy
+from sparsepe.models.mdp import MDP
 from sparsepe.models.states import States, choices, listing
 
 Found = TypeVar("Found")
@@ -112,17 +113,27 @@ def read_cost(cells: Cells, reading: Reading, draft: Draft, ended: Mask) -> tupl
     return Payment(by_row=paid) if by_row else Payment(paid), title
 
 
-def read_policy(cells: Cells, reading: Reading, states: States, actions: Any) -> dict[Any, Any]:
+def read_policy(cells: Cells, reading: Reading, mdp: MDP) -> dict[str, Any]:
+    """The argument of ``MDP.chain``. A column of probabilities makes the policy random."""
     if not (table := Long.find(cells, reading, "from", "action")):
         raise ModelError("expected the columns state and action.")
-    picks = in_case_of(actions or (), [tidy(name) for name in table.names("action").tolist()])
-    picks = [
-        int(pick) if str(pick).isdecimal() and pick not in (actions or ()) else pick
-        for pick in picks
-    ]
-    where = positions(states, table.names("from"))
-    table.require(np.bincount(where)[where] == 1, "this state is on another line too")
-    return dict(zip(map(states.name, where), picks, strict=True))
+    states, names = mdp._states, mdp.action_names or ()
+    picks = in_case_of(names, [tidy(name) for name in table.names("action").tolist()])
+    picks = [int(pick) if str(pick).isdecimal() and pick not in names else pick for pick in picks]
+    if not (known := np.array([isinstance(pick, int) or pick in names for pick in picks])).all():
+        wrong = picks[np.argmin(known)]
+        table.require(known, f"there is no action {wrong!r}, only {choices(wrong, names)}")
+    lines = pd.DataFrame({"state": positions(states, table.names("from")), "action": picks})
+    if "probability" not in table.column:
+        table.require(
+            ~lines["state"].duplicated().to_numpy(),
+            "its state is on an earlier line too. A random policy needs a column probability",
+        )
+        return {"policy": dict(zip(map(states.name, lines["state"]), picks, strict=True))}
+    table.require(~lines.duplicated().to_numpy(), "it repeats an earlier state and action")
+    lines["share"] = table.amounts([table.column["probability"]])[table.column["probability"]]
+    shares = lines.pivot(index="state", columns="action", values="share").fillna(0.0)
+    return {"probabilities": shares.rename(index=states.name)}
 
 
 def _notes(table: Long, states: States) -> Mask:
