@@ -97,7 +97,8 @@ def read_model(
         except ModelError as error:
             # The matrix's row would pass for a line of the file.
             message = re.sub(r" \(row \d+\)", "", str(error)) if draft.names else error
-            raise ModelError(f"{message}{lookalikes(draft.names or ())}") from None
+            hint = lookalikes(draft.names, "state") or lookalikes(draft.action_names, "action")
+            raise ModelError(f"{message}{hint}") from None
 
 
 def _draft(source: Source | pd.DataFrame, format: str | None, reading: Reading) -> Draft:

@@ -138,3 +138,8 @@ def test_a_blank_cost_is_zero_with_a_warning(typed):
     with pytest.warns(UserWarning, match="line 3: a blank cost counts as 0"):
         chain = typed("from,to,probability,cost\na,a,0.5,4\na,b,0.5,\nb,a,1,1\n")
     assert chain.cost.tolist() == [2, 1]
+
+
+def test_an_action_in_two_spellings_is_suspected(typed):
+    with pytest.raises(spe.ModelError, match="Are 'Go' and 'go' meant to be one action"):
+        typed("from,action,to,probability\na,Go,a,0.5\na,go,b,0.5\nb,go,a,1\n")

@@ -64,13 +64,13 @@ def respelled(names: list[Any], known: Iterable[Any]) -> list[Any]:
     return in_case_of(known, names) if distinct else names
 
 
-def lookalikes(names: Iterable[Any]) -> str:
+def lookalikes(names: Iterable[Any] | None, what: str) -> str:
     """A hint for an error, if two names may be one, mistyped."""
     seen: dict[str, Any] = {}
-    for name in names:
+    for name in names or ():
         key = folded(unicodedata.normalize("NFKC", name)) if isinstance(name, str) else ""
         if key and seen.setdefault(key, name) != name:
-            return f"\nAre {seen[key]!r} and {name!r} meant to be one state?"
+            return f"\nAre {seen[key]!r} and {name!r} meant to be one {what}?"
     return ""
 
 
