@@ -72,7 +72,7 @@ def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
 
 def largest(vector: Floats) -> float:
     """The sup-norm, with no temporary array; NaN if any entry is."""
-    return float(np.maximum(vector.max(initial=0.0), -vector.min(initial=0.0)))
+    return float(np.maximum(vector.max(initial=0.0), abs(vector.min(initial=0.0))))
 
 
 def sample_entries(matrix: Sparse) -> tuple[Integers, Integers, Floats]:

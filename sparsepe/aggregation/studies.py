@@ -166,7 +166,7 @@ def _best_errors(truth: Truth, scheme: Aggregation) -> dict[str, float]:
 
 def _errors(truth: Truth, scheme: Aggregation, found: Aggregated) -> dict[str, Any]:
     exact, D = truth.values, found._disaggregation
-    loss = abs(largest(found._features.times(D @ exact) - exact))  # Never -0.0.
+    loss = largest(found._features.times(D @ exact) - exact)
     row = {
         "groups": D.shape[0],
         "sup_error": largest(found.values - exact),

@@ -74,9 +74,10 @@ class Actions:
         """The row that a deterministic policy picks in each state; any row in a terminal one."""
         if hasattr(policy, "columns"):
             policy = _action_column(policy)
-        if is_keyed(policy):
-            picks = policy.values() if isinstance(policy, Mapping) else policy
-            policy = dict(zip(policy.keys(), self._numbers(picks), strict=True))
+        if isinstance(policy, Mapping):
+            policy = dict(zip(policy, self._numbers(policy.values()), strict=True))
+        elif is_keyed(policy):  # It stays a Series, since a dict would hide a repeated state.
+            policy = type(policy)(self._numbers(policy), policy.index)
         elif isinstance(policy, str | os.PathLike):
             policy = self._numbers([os.fspath(policy)])[0]
         elif isinstance(policy, list | tuple) or np.asarray(policy).dtype.kind in "UO":
@@ -168,8 +169,4 @@ def _action_column(table: Any) -> Any:
             "a policy's table has the columns state and action. For a random policy, pass "
             "probabilities= with a row for each state and a column for each action."
         )
-    actions = (table.set_index("state") if "state" in table.columns else table)["action"]
-    if actions.index.has_duplicates:
-        twice = actions.index[actions.index.duplicated()].tolist()[0]
-        raise ModelError(f"the policy names state {twice!r} twice.")
-    return actions
+    return (table.set_index("state") if "state" in table.columns else table)["action"]

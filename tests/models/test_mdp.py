@@ -84,6 +84,7 @@ def test_a_random_policy_and_its_action_values(mdp, shares):
         (lambda: NAMED.chain([0, 1]), "state 'b' has no action 'go'. Its actions are 'wait'"),
         (lambda: NAMED.chain([-1, 0]), "has no action -1"),
         (lambda: NAMED.chain(["fly", "wait"]), "no action 'fly'"),
+        (lambda: NAMED.chain(pd.Series(["go", "wait", "wait"], ["a", "a", "b"])), "'a' twice"),
         (lambda: NAMED.chain(__file__), "pandas.read_csv"),
         (lambda: NAMED.chain(pd.DataFrame({"state": ["a", "a"], "action": "go"})), "'a' twice"),
         (lambda: NAMED.chain(pd.DataFrame({"go": [1, 0], "wait": [0, 1]})), "probabilities="),

@@ -131,7 +131,8 @@ def read_policy(cells: Cells, reading: Reading, mdp: MDP) -> dict[str, Any]:
         )
         return {"policy": dict(zip(map(states.name, lines["state"]), picks, strict=True))}
     table.require(~lines.duplicated().to_numpy(), "it repeats an earlier state and action")
-    lines["share"] = table.amounts([table.column["probability"]])[table.column["probability"]]
+    column = table.body[[table.column["probability"]]]
+    lines["share"] = amounts(column, reading.decimal, cells.commas_likely)[:, 0]
     shares = lines.pivot(index="state", columns="action", values="share").fillna(0.0)
     return {"probabilities": shares.rename(index=states.name)}
 
